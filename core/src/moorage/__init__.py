@@ -1,0 +1,1 @@
+"""Moorage launches Ray clusters and sizes them to their work."""

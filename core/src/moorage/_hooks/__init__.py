@@ -1,0 +1,1 @@
+"""Hook specifications, their defaults, and the discovery of plugins."""

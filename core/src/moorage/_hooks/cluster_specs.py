@@ -1,0 +1,209 @@
+"""Cluster hooks: called on the plugins that one cluster's file selects.
+
+Plugins are registered in a fixed order: the core's defaults, the provider, the runners by name,
+then those under `plugins` as listed. The last registered is asked first, and its wrapper is the
+outermost. A first-result hook ends at the first answer that is not None, so a hook that acts
+must return something. An implementation takes only the arguments that it needs.
+
+Hooks are called from several threads at once. Each gives its requests a deadline, and raises a
+`ProviderError` subclass that says what to do next. Any other exception counts as transient.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Literal
+
+from moorage._hooks.markers import hookspec
+from moorage._model.commands import Command, HostEnv
+from moorage._model.config import NodeType
+from moorage._model.connections import Connection
+from moorage._model.events import Event
+from moorage._model.extensions import Context
+from moorage._model.nodes import HeadChoice, Host, Launch, Leftover, Machine, Node, Operation
+
+if TYPE_CHECKING:
+    from moorage._hosts.shell import Shell
+
+
+@hookspec(firstresult=True)
+def moorage_list_nodes(context: Context) -> Sequence[Node]:
+    """List every node tagged as this cluster's, in every zone that it has ever used.
+
+    First result; the provider must implement it. The list is complete, with tags and addresses,
+    or the hook raises: a node that is left out is taken to be gone. It is called at most once
+    for an update or a read-only command, changes nothing, and is safe to retry.
+    """
+    raise NotImplementedError
+
+
+@hookspec(firstresult=True)
+def moorage_node_name(context: Context, node_type: NodeType, head: bool, unique: str) -> str:
+    """Name a node that is about to be launched, within the provider's rules.
+
+    First result; the default is `<cluster>-<head or type>-<unique>` as a DNS label. `unique` is
+    made of lower-case letters and digits and is new for every launch. The name must contain it
+    whole, or the launch fails. Pure, and so safe to retry.
+    """
+    raise NotImplementedError
+
+
+@hookspec(firstresult=True)
+def moorage_build_env(
+    context: Context, node: Node, host: Host, node_type: NodeType, machine: Machine
+) -> HostEnv:
+    """Decide one host's resources, labels and variables.
+
+    The default lays the file's resources over the machine's; plugins wrap it and return a changed
+    copy. The result is final before any runner sees it. The planner and `render` ask about nodes
+    that do not exist and have no addresses, so it is pure, and safe to retry. An error fails the
+    command, or makes the controller keep its last good file.
+    """
+    raise NotImplementedError
+
+
+@hookspec(firstresult=True)
+def moorage_wrap_command(
+    context: Context, node: Node, host: Host, node_type: NodeType, command: Command
+) -> Command:
+    """Return the command as the host will run it.
+
+    The default changes nothing. A runner wraps it and puts its own entry at the front of
+    `through`, unless the command is `on_host`; it leaves variables and secrets alone. Called for
+    every command, and by `render`, so it is pure, and safe to retry. An error fails the command.
+    """
+    raise NotImplementedError
+
+
+@hookspec(firstresult=True)
+def moorage_select_head(
+    context: Context, nodes: Sequence[Node], purpose: Literal["use", "repair"]
+) -> HeadChoice:
+    """Choose the head from a listing, without listing again.
+
+    First result. For `use`, the default takes only a running head whose setup has finished. For
+    `repair`, which is what `up` asks, it falls back on one that is unfinished, failed or stopped.
+    Having no head is an answer, not an error. Pure, and so safe to retry.
+    """
+    raise NotImplementedError
+
+
+@hookspec(firstresult=True)
+def moorage_describe_node_type(context: Context, node_type: NodeType, offline: bool) -> Machine:
+    """Say how many hosts a node of this type has, what each holds, and where it can run.
+
+    First result; the default is one host of unknown size. When `offline`, use no credentials or
+    network and leave out what only they could tell. Called once for each version of the file,
+    before any launch. It changes nothing and is safe to retry.
+    """
+    raise NotImplementedError
+
+
+@hookspec(firstresult=True)
+def moorage_create_node(context: Context, launch: Launch) -> Operation:
+    """Ask for one node, with its tags, and return as soon as the request is accepted.
+
+    First result; the provider must implement it. It never overwrites anything. After
+    `TransientError` or `ThrottledError` it may be retried with the same launch, and must then
+    recognise its own node. Any other error, from the hook or the operation, means that the node
+    will not run: undo what was made, or list it as lost so that it is terminated.
+    """
+    raise NotImplementedError
+
+
+@hookspec(firstresult=True)
+def moorage_terminate_node(context: Context, node: Node, purge: bool) -> Operation:
+    """Start removing a listed node and everything that was made for it.
+
+    First result; the provider must implement it. A provider that caches nodes may stop it
+    instead, unless `purge` is set. `NotFoundError` counts as success. It is repeated until a
+    listing shows the node gone or stopped, so it must be safe to retry.
+    """
+    raise NotImplementedError
+
+
+@hookspec(firstresult=True)
+def moorage_tag_node(context: Context, node: Node, tags: Mapping[str, str]) -> Operation:
+    """Add these tags to a listed node, keeping its others.
+
+    First result; the provider must implement it. Called when a setup ends, never for progress.
+    `NotFoundError` means that the node is gone. It must be safe to retry.
+    """
+    raise NotImplementedError
+
+
+@hookspec(firstresult=True)
+def moorage_connect_host(context: Context, node: Node, host: Host) -> Connection:
+    """Return a way to run commands on a host.
+
+    First result; the default is SSH, to the internal address from the head and otherwise to the
+    external one if there is one. It does not touch the network, since the connection does that
+    when it is used, and is safe to retry. Raise `HostUnreachableError` if there is no way yet.
+    """
+    raise NotImplementedError
+
+
+@hookspec(firstresult=True)
+def moorage_prepare_cluster(context: Context) -> Mapping[str, Any]:
+    """Make what the cluster's nodes share, such as a network, and wait until it is usable.
+
+    First result; the default makes nothing. Every `up` calls it, after the user has agreed and
+    before any launch, so it must be safe to repeat. An error ends `up`. The answer, in JSON
+    values, reaches the controller as `Context.prepared` and is stored like a secret.
+    """
+    raise NotImplementedError
+
+
+@hookspec(firstresult=True)
+def moorage_admit_controller(
+    context: Context, nodes: Sequence[Node], public_key: str
+) -> Sequence[str]:
+    """Let the controller's SSH key in to the workers that exist without having been given it.
+
+    First result; the default does nothing, since new nodes get `Context.ssh.public_keys()`.
+    Every `up` calls it before handing over to the controller, so it must be safe to repeat.
+    Return a warning for each machine that was missed; an error ends `up`.
+    """
+    raise NotImplementedError
+
+
+@hookspec(firstresult=True)
+def moorage_clean_up_cluster(context: Context, purge: bool) -> Sequence[Leftover]:
+    """Remove the shared things that Moorage made for this cluster, and return what remains.
+
+    First result; the default has nothing to remove. `down` calls it last, when no node runs.
+    What stopped nodes need is kept unless `purge` is set. Go on after a failure and return it as
+    a leftover. It is safe to repeat, also for a cluster that never existed.
+    """
+    raise NotImplementedError
+
+
+@hookspec
+def moorage_prepare_host(
+    context: Context, node: Node, host: Host, node_type: NodeType, env: HostEnv, shell: Shell
+) -> None:
+    """Make a host ready for wrapped commands.
+
+    Called on all, after the initialization commands and before the setup commands, whenever Ray
+    is about to be started on the host. It must be safe to repeat. An error fails the node's setup.
+    """
+
+
+@hookspec
+def moorage_release_host(
+    context: Context, node: Node, host: Host, node_type: NodeType, shell: Shell
+) -> None:
+    """Undo `moorage_prepare_host` on a machine that outlives its node.
+
+    Called on all, after Ray has been stopped and before the node is terminated. It must be safe
+    to repeat, also on a host that was never prepared. An error is reported and the node still goes.
+    """
+
+
+@hookspec
+def moorage_on_event(context: Context, event: Event) -> None:
+    """Observe an event.
+
+    Called on all, one event at a time and in order, so return quickly. An error is reported once
+    and affects neither the cluster nor other observers. Nothing is retried.
+    """

@@ -1,0 +1,139 @@
+"""Commands on the machine that this process runs on."""
+
+from __future__ import annotations
+
+import fcntl
+import os
+import selectors
+import socket
+import struct
+import subprocess
+import termios
+import threading
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+from moorage._model.connections import Channel, Stream, Terminal
+from moorage._model.errors import HostUnreachableError
+
+
+class PipeChannel:
+    """A `Channel` over file descriptors, which it owns. `wait` is as in `Channel`.
+
+    For a terminal, pass two descriptors of its master side and no `stderr`.
+    """
+
+    def __init__(
+        self, stdin: int, stdout: int, stderr: int | None, wait: Callable[[float], int | None]
+    ) -> None:
+        self._wait = wait
+        self._stdin: int | None = stdin
+        self._stdin_lock = threading.Lock()
+        self._closing = False
+        os.set_blocking(stdin, False)
+        self._outputs = selectors.PollSelector()
+        for position, descriptor in enumerate((stdout, stderr)):
+            if descriptor is not None:
+                self._outputs.register(descriptor, selectors.EVENT_READ, position)
+
+    def send(self, data: bytes) -> None:
+        rest = memoryview(data)
+        with self._stdin_lock, selectors.PollSelector() as writable:
+            if self._stdin is None:
+                raise BrokenPipeError
+            writable.register(self._stdin, selectors.EVENT_WRITE)
+            while rest:
+                if self._closing:
+                    raise BrokenPipeError
+                try:
+                    rest = rest[os.write(self._stdin, rest) :]
+                except BlockingIOError:
+                    writable.select(0.1)
+
+    def end_input(self) -> None:
+        with self._stdin_lock:
+            if self._stdin is not None:
+                os.close(self._stdin)
+                self._stdin = None
+
+    def receive(self, timeout_s: float) -> tuple[bytes, bytes] | None:
+        if not self._outputs.get_map():
+            return None
+        output = [b"", b""]
+        for key, _ in self._outputs.select(timeout_s):
+            try:
+                output[key.data] = os.read(key.fd, 1 << 16)
+            except BlockingIOError:
+                continue
+            except OSError:
+                pass  # A terminal reports its end as an error.
+            if not output[key.data]:
+                self._drop(key.fd)
+        return output[0], output[1]
+
+    def wait(self, timeout_s: float) -> int | None:
+        return self._wait(timeout_s)
+
+    def resize(self, terminal: Terminal) -> None:
+        if self._stdin is not None and os.isatty(self._stdin):
+            size = struct.pack("HHHH", terminal.rows, terminal.columns, 0, 0)
+            fcntl.ioctl(self._stdin, termios.TIOCSWINSZ, size)
+
+    def close(self) -> None:
+        self._closing = True
+        self.end_input()
+        for key in list(self._outputs.get_map().values()):
+            self._drop(key.fd)
+
+    def _drop(self, descriptor: int) -> None:
+        self._outputs.unregister(descriptor)
+        os.close(descriptor)
+
+
+class LocalConnection:
+    """This machine as a host. It offers no terminal, since the user already has one here."""
+
+    def __init__(self, home: Path | None = None, variables: Mapping[str, str] | None = None):
+        self._home = home or Path.home()
+        self._variables = {**os.environ, "HOME": str(self._home), **(variables or {})}
+
+    def start(self, shell_text: str, terminal: Terminal | None = None) -> Channel:
+        (its_in, our_in), (our_out, its_out), (our_err, its_err) = os.pipe(), os.pipe(), os.pipe()
+        try:
+            process = subprocess.Popen(
+                ["sh", "-c", shell_text],
+                stdin=its_in,
+                stdout=its_out,
+                stderr=its_err,
+                cwd=self._home,
+                env=self._variables,
+                start_new_session=True,
+            )
+        except OSError as error:
+            for descriptor in (our_in, our_out, our_err):
+                os.close(descriptor)
+            raise HostUnreachableError(f"Could not start a shell: {error}") from None
+        finally:
+            for descriptor in (its_in, its_out, its_err):
+                os.close(descriptor)
+
+        def wait(timeout_s: float) -> int | None:
+            try:
+                code = process.wait(timeout_s)
+            except subprocess.TimeoutExpired:
+                return None
+            return code if code >= 0 else 128 - code
+
+        return PipeChannel(our_in, our_out, our_err, wait)
+
+    def open_stream(self, address: str, port: int) -> Stream:
+        try:
+            stream = socket.create_connection((address, port), timeout=10)
+        except OSError as error:
+            raise HostUnreachableError(f"Could not connect to {address}:{port}: {error}") from None
+        stream.settimeout(None)
+        stream.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        return stream
+
+    def close(self) -> None:
+        pass

@@ -1,0 +1,1 @@
+"""Frozen records that every other package exchanges. Nothing here does I/O."""

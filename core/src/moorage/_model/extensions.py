@@ -1,0 +1,107 @@
+"""What plugins offer through the discovery hooks, and what they are given in return."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from moorage._model.config import ClusterConfig
+from moorage._model.connections import Ssh
+from moorage._model.errors import Problem
+
+Document = Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Context:
+    """The cluster that a hook is called for."""
+
+    config: ClusterConfig
+    state_dir: Path
+    """This cluster's folder on this machine. It may not exist yet, and it is never the truth."""
+    ssh: Ssh
+    on_head: bool = False
+    """True in a controller that runs on the head, inside the cluster's network."""
+    prepared: Document = field(default_factory=dict, repr=False)
+    """In a controller, what `moorage_prepare_cluster` returned."""
+
+
+def _no_defaults(document: Document) -> Document:
+    return {}
+
+
+def _no_problems(config: ClusterConfig) -> Iterable[Problem]:
+    return ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Provider:
+    """A value of `provider.type`."""
+
+    name: str
+    factory: Callable[[Context], object]
+    """Makes the object whose methods implement the cluster's hooks. Offline commands call it
+    too, so it needs no credentials or network and imports no SDK."""
+    schema: Document = field(default_factory=dict)
+    """JSON Schema for the `provider` block. The core adds `type` to its properties."""
+    node_config_schema: Document = field(default_factory=dict)
+    defaults: Callable[[Document], Document] = _no_defaults
+    """Given the file as written, with a `provider` block that fits the schema, returns values for
+    the top-level keys that it may lack."""
+    check: Callable[[ClusterConfig], Iterable[Problem]] = _no_problems
+    """Finds, offline, the mistakes that a schema cannot."""
+    list_interval_s: float = 5
+    """The controller lists nodes, and polls each operation, no more often than this."""
+    keeps_machines: bool = False
+    """Machines outlive their nodes, so the core stops Ray on a node before terminating it."""
+    shares_machine: bool = False
+    """Hosts are on the user's own machine, so the controller runs from the user's installation."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Runner:
+    """Something that commands run inside. It owns the key `name`, at the top and in node types."""
+
+    name: str
+    factory: Callable[[Context], object]
+    """As for a provider."""
+    enabled: Callable[[Document], bool]
+    """Whether a file that fits the schemas turns the runner on."""
+    schema: Document = field(default_factory=dict)
+    node_type_schema: Document = field(default_factory=dict)
+    defaults: Document = field(default_factory=dict)
+    """Values for the keys that its top-level block lacks."""
+    check: Callable[[ClusterConfig], Iterable[Problem]] = _no_problems
+
+
+@dataclass(frozen=True, kw_only=True)
+class CliCommand:
+    """A subcommand of `moorage`."""
+
+    name: str
+    summary: str
+    """Its line in `moorage --help`."""
+    load: Callable[[], Any]
+    """Returns the `click.Command`. Called only when the command is used."""
+
+
+@dataclass(frozen=True)
+class Translation:
+    """A file of another format, as a cluster file."""
+
+    document: Document
+    problems: tuple[Problem, ...] = ()
+    """With paths into the original, each starting with the index of its YAML document."""
+    origins: Mapping[tuple[str | int, ...], tuple[str | int, ...]] = field(default_factory=dict)
+    """For paths in `document`, such paths into the original, so that errors name its lines."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class FileReader:
+    """A reader of another file format."""
+
+    name: str
+    translate: Callable[[Sequence[Any]], Translation | None]
+    """Given a file's YAML documents, returns None unless they are in this reader's format."""

@@ -1,0 +1,24 @@
+"""The tags that are a cluster's stored truth. Ray's names are kept, so its clusters list too."""
+
+CLUSTER = "ray-cluster-name"
+NAME = "ray-node-name"
+ROLE = "ray-node-type"
+NODE_TYPE = "ray-user-node-type"
+STATUS = "ray-node-status"
+
+FORMAT = "moorage-format"
+CREATOR = "moorage-creator"
+LAUNCH_HASH = "moorage-launch-hash"
+SETUP_HASH = "moorage-setup-hash"
+START_HASH = "moorage-start-hash"
+
+# Hashes are compared only within one format, so that an upgrade cannot replace a fleet.
+CURRENT_FORMAT = "1"
+
+HEAD = "head"
+WORKER = "worker"
+UNMANAGED = "unmanaged"
+
+UNINITIALIZED = "uninitialized"
+UP_TO_DATE = "up-to-date"
+UPDATE_FAILED = "update-failed"

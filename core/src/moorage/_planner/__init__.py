@@ -1,0 +1,1 @@
+"""Pure decisions: a snapshot goes in and a plan comes out."""

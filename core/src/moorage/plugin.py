@@ -1,0 +1,83 @@
+"""Everything that a plugin may import."""
+
+from moorage._hooks.markers import hookimpl
+from moorage._hooks.naming import dns_label
+from moorage._hosts.local import PipeChannel
+from moorage._hosts.shell import Shell
+from moorage._model import tags
+from moorage._model.commands import Command, HostEnv, Result
+from moorage._model.config import ClusterConfig, NodeType
+from moorage._model.connections import Channel, Connection, Ssh, Stream, Terminal
+from moorage._model.errors import (
+    BadRequestError,
+    CommandError,
+    HostUnreachableError,
+    MoorageError,
+    NoCapacityError,
+    NoPermissionError,
+    NotFoundError,
+    Problem,
+    ProviderError,
+    QuotaError,
+    ThrottledError,
+    TransientError,
+)
+from moorage._model.events import Event
+from moorage._model.extensions import CliCommand, Context, FileReader, Provider, Runner, Translation
+from moorage._model.nodes import (
+    FINISHED,
+    HeadChoice,
+    Host,
+    Launch,
+    Leftover,
+    Machine,
+    Node,
+    NodeState,
+    Operation,
+)
+
+__all__ = [
+    "FINISHED",
+    "BadRequestError",
+    "Channel",
+    "CliCommand",
+    "ClusterConfig",
+    "Command",
+    "CommandError",
+    "Connection",
+    "Context",
+    "Event",
+    "FileReader",
+    "HeadChoice",
+    "Host",
+    "HostEnv",
+    "HostUnreachableError",
+    "Launch",
+    "Leftover",
+    "Machine",
+    "MoorageError",
+    "NoCapacityError",
+    "NoPermissionError",
+    "Node",
+    "NodeState",
+    "NodeType",
+    "NotFoundError",
+    "Operation",
+    "PipeChannel",
+    "Problem",
+    "Provider",
+    "ProviderError",
+    "QuotaError",
+    "Result",
+    "Runner",
+    "Shell",
+    "Ssh",
+    "Stream",
+    "Terminal",
+    "ThrottledError",
+    "TransientError",
+    "Translation",
+    "dns_label",
+    "hookimpl",
+    "tags",
+]

@@ -1,0 +1,31 @@
+import os
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.support import sealed
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_configure(config):
+    if not sealed.is_sealed() and sealed.unshare_command():
+        config.pluginmanager.getplugin("capturemanager").stop_global_capturing()
+    sealed.seal(["-m", "pytest", *map(str, config.invocation_params.args)])
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("real") and not sealed.is_sealed():
+        sealed.unavailable("real daemons run only in Linux namespaces, which cannot be made here")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _own_home(tmp_path_factory):
+    """Keep tests away from the developer's keys, Ray token and clusters."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("HOME", str(tmp_path_factory.mktemp("home")))
+        patch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
+        for name in list(os.environ):
+            if name.startswith(("XDG_", "RAY_AUTH", "RAY_ADDRESS", "SSH_AUTH", "MOORAGE_STATE")):
+                patch.delenv(name)
+        yield
