@@ -1,0 +1,1 @@
+"""Copying files to and from hosts, with nothing there but a shell and its usual tools."""

@@ -1,0 +1,91 @@
+"""Writing a tar stream piece by piece, in a form that every host's tar reads."""
+
+from __future__ import annotations
+
+import os
+import tarfile
+import time
+import zlib
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+from moorage._model.errors import MoorageError
+from moorage._sync.entries import SECOND, Entry, explained, shown
+
+CHUNK = 1 << 18
+END = bytes(2 * tarfile.BLOCKSIZE)
+# File systems take their times from a clock that lags by a tick.
+_TICK = SECOND // 50
+
+
+def unsettled_s(entry: Entry, *, whole_seconds: bool) -> float:
+    """Return for how long a further edit could still leave a file's time looking the same."""
+    if not entry.is_file or (entry.mtime % SECOND and not whole_seconds):
+        return 0
+    left = entry.mtime - entry.mtime % SECOND + SECOND + _TICK - time.time_ns()
+    return left / SECOND if 0 < left <= SECOND + _TICK else 0
+
+
+def member(name: str, source: str, entry: Entry, *, whole_seconds: bool) -> Iterator[bytes]:
+    """Yield a link as it was scanned, or a file as it is now."""
+    if entry.is_link:
+        yield _header(name, entry)
+        return
+    with explained("read", source), open(source, "rb", buffering=0, opener=_at_once) as file:
+        entry = Entry.of(os.fstat(file.fileno()))
+        if unsettled_s(entry, whole_seconds=whole_seconds):
+            # It is still being written. An older time makes the next sync send it again.
+            entry = replace(entry, mtime=entry.mtime - SECOND)
+        yield _header(name, entry)
+        left = entry.size
+        while left and (data := file.read(min(left, CHUNK))):
+            left -= len(data)
+            yield data
+        if left or not entry.is_file:
+            raise MoorageError(f"{shown(source)} changed while it was being sent.", "Try again.")
+    yield _padding(entry.size)
+
+
+def text_member(name: str, text: bytes, kind: bytes = tarfile.REGTYPE) -> bytes:
+    info = tarfile.TarInfo(name)
+    info.size, info.type = len(text), kind
+    return info.tobuf(tarfile.USTAR_FORMAT) + text + _padding(len(text))
+
+
+def chunked(pieces: Iterable[bytes]) -> Iterator[bytes]:
+    """Gather small pieces, so that a connection does not send a packet for each."""
+    gathered = bytearray()
+    for piece in pieces:
+        gathered += piece
+        if len(gathered) >= CHUNK:
+            yield bytes(gathered)
+            gathered.clear()
+    yield bytes(gathered)
+
+
+def gzipped(chunks: Iterable[bytes]) -> Iterator[bytes]:
+    compressor = zlib.compressobj(1, wbits=16 + zlib.MAX_WBITS)
+    yield from map(compressor.compress, chunks)
+    yield compressor.flush()
+
+
+def _header(name: str, entry: Entry) -> bytes:
+    info = tarfile.TarInfo(name)
+    info.mode, info.mtime = entry.mode, entry.mtime // SECOND
+    if entry.is_link:
+        info.type, info.linkname = tarfile.SYMTYPE, entry.link
+    else:
+        info.size = entry.size
+    # Only pax headers carry fractions of a second, and only GNU's carry names as plain bytes.
+    record = b" mtime=%d.%09d\n" % divmod(entry.mtime, SECOND)
+    exact_time = text_member("time", b"%d%s" % (len(record) + 2, record), tarfile.XHDTYPE)
+    return exact_time + info.tobuf(tarfile.GNU_FORMAT)
+
+
+def _padding(size: int) -> bytes:
+    return bytes(-size % tarfile.BLOCKSIZE)
+
+
+def _at_once(path: str, flags: int) -> int:
+    # A pipe that has taken the file's place would block.
+    return os.open(path, flags | os.O_NONBLOCK)

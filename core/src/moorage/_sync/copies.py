@@ -1,0 +1,88 @@
+"""A copy of uploaded files that stays as it is while jobs and later uploads change the targets."""
+
+from __future__ import annotations
+
+import posixpath
+import shlex
+from collections import defaultdict
+from collections.abc import Iterator
+
+from moorage._hosts.shell import Shell
+from moorage._model.commands import Command
+from moorage._model.config import Mount
+from moorage._sync.entries import PARTIAL, join, shown
+from moorage._sync.remote import (
+    PRELUDE,
+    calls,
+    deadline_s,
+    grouped_calls,
+    host_path,
+    whole_script,
+)
+from moorage._sync.tree import Branch, Tree
+
+# If another host makes the folder first, mv puts the stage inside it.
+_COPY = f"""
+set -e; cd
+[ ! -d "$folder" ] || exit 0
+mkdir -p "${{folder%/*}}/"
+stage=$(mktemp -d "${{folder%/*}}/{PARTIAL}XXXXXXXX")
+discard() {{ [ ! -d "$1" ] || {{ chmod -R u+rwx "$1"; rm -rf "$1"; }}; }}
+trap 'discard "$stage"; discard "$folder/${{stage##*/}}"' EXIT; trap 'exit 1' HUP INT PIPE TERM
+eval "$(cat)"
+[ "$copied" ]
+mv "$stage" "$folder" || [ -d "$folder" ]
+"""
+
+
+def keep_copy(shell: Shell, tree: Tree, folder: str) -> tuple[Mount, ...]:
+    """Copy a tree that was just uploaded from its targets into `folder`, on the host itself.
+
+    The folder appears whole or not at all, and one that exists is left alone.
+    """
+    if tree:
+        steps = (
+            step for index, branch in enumerate(tree.branches) for step in _steps(index, branch)
+        )
+        command = Command(
+            f"{PRELUDE}folder={shlex.quote(host_path(folder))} copied={_COPY}",
+            stdin=whole_script([*steps, "copied=yes"]),
+        )
+        sizes = [entry.size for branch in tree.branches for entry in branch.entries.values()]
+        doing = f"keep a copy of the files in {shown(folder)}"
+        shell.check(command, doing, timeout_s=deadline_s(len(sizes), sum(sizes) // 10))
+    return copied_mounts(tree, folder)
+
+
+def copied_mounts(tree: Tree, folder: str) -> tuple[Mount, ...]:
+    """Return the mounts that send the copy in `folder` on to the tree's targets."""
+    return tuple(
+        Mount(
+            branch.target, join(join(folder, str(index)), "" if branch.is_folder else branch.name)
+        )
+        for index, branch in enumerate(tree.branches)
+    )
+
+
+def _steps(index: int, branch: Branch) -> Iterator[str]:
+    target = host_path(branch.target)
+    yield f'copy="$stage/{index}"; mkdir "$copy"'
+    if not branch.is_folder:
+        name = shlex.quote(branch.name)
+        yield f'file={shlex.quote(target)}; [ ! -d "$file" ] || file="$file"/{name}'
+        yield f'cp -pL "$file" "$copy"/{name}'
+        return
+
+    folders = {f"./{path}": entry for path, entry in branch.entries.items() if entry.is_folder}
+    files = defaultdict(list)
+    for path, entry in branch.entries.items():
+        if not entry.is_folder:
+            files[posixpath.dirname(path)].append(join(target, path))
+    yield 'cd "$copy"'
+    yield from calls("mkdir -p", folders)
+    yield "cd"
+    for folder, paths in files.items():
+        yield from calls("cp -pPR", paths, '"$copy"/' + shlex.quote(folder))
+    yield 'cd "$copy"'
+    yield from grouped_calls((f"chmod {folders[path].mode:o}", path) for path in reversed(folders))
+    yield "cd"

@@ -1,0 +1,104 @@
+"""What is known of a file on either side, and when two count as the same."""
+
+from __future__ import annotations
+
+import os
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from moorage._model.errors import MoorageError
+
+SECOND = 10**9
+# Files wait under this name beside their place until they are whole.
+PARTIAL = ".moorage-partial."
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    """A file, folder or link. Times are in nanoseconds."""
+
+    st_mode: int
+    size: int
+    mtime: int
+    ctime: int
+    inode: int
+    link: str = ""
+
+    @classmethod
+    def of(cls, status: os.stat_result, link: str = "") -> Entry:
+        mtime = max(status.st_mtime_ns, 0)
+        return cls(status.st_mode, status.st_size, mtime, status.st_ctime_ns, status.st_ino, link)
+
+    @classmethod
+    def at(cls, path: str, *, follow: bool = False) -> Entry:
+        status = os.stat(path, follow_symlinks=follow)
+        return cls.of(status, os.readlink(path) if stat.S_ISLNK(status.st_mode) else "")
+
+    @property
+    def is_file(self) -> bool:
+        return stat.S_ISREG(self.st_mode)
+
+    @property
+    def is_folder(self) -> bool:
+        return stat.S_ISDIR(self.st_mode)
+
+    @property
+    def is_link(self) -> bool:
+        return stat.S_ISLNK(self.st_mode)
+
+    @property
+    def is_special(self) -> bool:
+        return not (self.is_file or self.is_folder or self.is_link)
+
+    @property
+    def mode(self) -> int:
+        """The bits that are copied. Set-ID bits are not, since the owner changes."""
+        return self.st_mode & (0o1777 if self.is_folder else 0o777)
+
+    @property
+    def kind(self) -> str:
+        if self.is_special:
+            return "special file"
+        return "file" if self.is_file else "folder" if self.is_folder else "link"
+
+    def has_content_of(self, source: Entry) -> bool:
+        if self.kind != source.kind:
+            return False
+        if not self.is_file:
+            return self.link == source.link
+        # Tools and file systems cut times to seconds, microseconds or 100 ns.
+        cut = (source.mtime - source.mtime % unit for unit in (1, 100, 1000, SECOND))
+        return self.size == source.size and self.mtime in cut
+
+    def is_between(self, earlier: Entry, later: Entry) -> bool:
+        """Whether this is the very file that the other side saw before and after."""
+        same_inode = earlier.inode == self.inode == later.inode
+        return same_inode and earlier.ctime <= self.ctime <= later.ctime
+
+    def check_replaces(self, present: Entry, path: str, side: str) -> None:
+        if present.is_special or present.is_folder != self.is_folder:
+            raise MoorageError(
+                f"Could not put a {self.kind} at {shown(path)} {side}: a {present.kind} is there.",
+                "Move or remove it, or choose another target.",
+            )
+
+
+def join(folder: str, name: str) -> str:
+    """Join two parts of a path, either of which may be empty."""
+    return f"{folder.rstrip('/')}/{name}" if folder and name else folder or name
+
+
+def shown(path: str) -> str:
+    """Make a name safe to print."""
+    return path if path.isprintable() else ascii(path)
+
+
+@contextmanager
+def explained(doing: str, path: str) -> Iterator[None]:
+    """Turn a failure with a local file into "Could not <doing> <path>" and why."""
+    try:
+        yield
+    except OSError as error:
+        raise MoorageError(f"Could not {doing} {shown(path)}: {error.strerror or error}.") from None

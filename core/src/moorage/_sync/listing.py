@@ -1,0 +1,82 @@
+"""The files on a host that a set of mounts stands for. Nothing that the host says is trusted."""
+
+from __future__ import annotations
+
+import posixpath
+import shlex
+from collections.abc import Sequence
+
+from moorage._hosts.shell import Shell
+from moorage._model.errors import MoorageError
+from moorage._sync.entries import PARTIAL, Entry, join, shown
+from moorage._sync.filters import Rules
+from moorage._sync.remote import Survey, host_path, survey
+
+# The size is not known beforehand, so this allows for a few million files.
+_LISTING_S = 900
+
+# Unreadable folders have records of their own, since they matter only if they are not excluded.
+_LIST = r"""
+READ='for path; do [ ! -f "$path" ] ||
+  { printf "%sC%s\0" "$MARK" "$path"; cat "$path" || printf "%sU%s" "$MARK" "$path"; echo; }
+done'
+followed "$source"
+if [ -d "$source" ]; then
+  [ -r "$source" -a -x "$source" ] || record U "$source"
+  command -v find >/dev/null || { echo "find is not installed there" >&2; exit 127; }
+  find "${source%/}/" -mindepth 1 -print0 2>/dev/null | xargs -0 bash -c "$LOOK" bash || exit
+  for name in "${names[@]}"; do
+    find "${source%/}/" -name "$name" -print0 2>/dev/null | xargs -0 bash -c "$READ" bash || exit
+  done
+elif [ ! -e "$source" ]; then ls -L "$source" >&2; exit 1
+fi
+"""
+
+
+def list_source(shell: Shell, source: str, file_names: Sequence[str]) -> tuple[Entry, Survey]:
+    """Return a source itself, and all that is in it with the text of its filter files."""
+    path = host_path(source)
+    script = f"source={shlex.quote(path)} names=({shlex.join(file_names)}){_LIST}"
+    host = survey(shell, script, b"", f"read {shown(source)} on the host", _LISTING_S)
+    root = host.followed.get(path)
+    if root is None or root.is_special or root.is_link:
+        raise MoorageError(
+            f"Could not read {shown(source)} on the host: it is not a file or a folder."
+        )
+    return root, host
+
+
+def select(host: Survey, source: str, top: str, rules: Rules) -> dict[str, Entry]:
+    """Return what the rules keep of a listed folder, by path within it and parents first."""
+    root = host_path(source)
+    start = f"{root.rstrip('/')}/"
+    # The find of macOS doubles the slash after its starting point.
+    listed = {path.replace("//", "/"): entry for path, entry in host.entries.items()}
+    texts = {path.replace("//", "/"): text for path, text in host.texts.items()}
+    unreadable = {path.replace("//", "/") for path in host.unreadable}
+
+    def readable(path: str) -> str:
+        if path in unreadable:
+            raise MoorageError(
+                f"Could not read {shown(host.absolute(path))} on the host: Permission denied."
+            )
+        return path
+
+    def enter(folder: str, rules: Rules) -> Rules:
+        place = readable(join(root, folder))
+        return rules.inside(join(top, folder), lambda n: texts.get(readable(join(place, n)), b""))
+
+    entered = {"": enter("", rules)}
+    entries = {}
+    for full, entry in sorted(listed.items()):
+        path = full.removeprefix(start)
+        if path == full or "\0" in path + entry.link or {"", ".", ".."} & set(path.split("/")):
+            raise MoorageError(f"The host listed {shown(full)}, which is not in {shown(source)}.")
+        folder, name = posixpath.split(path)
+        if folder not in entered or entry.is_special or name.startswith(PARTIAL):
+            continue
+        if not entered[folder].excludes(join(top, path), is_folder=entry.is_folder):
+            entries[path] = entry
+            if entry.is_folder:
+                entered[path] = enter(path, entered[folder])
+    return entries

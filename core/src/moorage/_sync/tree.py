@@ -1,0 +1,123 @@
+"""The local files that a set of mounts stands for."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+
+from moorage._model.config import Mount
+from moorage._model.errors import MoorageError
+from moorage._sync.entries import PARTIAL, Entry, explained, join, shown
+from moorage._sync.filters import Filters, Rules
+
+
+@dataclass(frozen=True)
+class Branch:
+    """One mount's files by their path within it, parents first. The source itself is at ""."""
+
+    source: str
+    target: str
+    entries: Mapping[str, Entry] = field(repr=False)
+
+    @property
+    def is_folder(self) -> bool:
+        return self.entries[""].is_folder
+
+    @property
+    def name(self) -> str:
+        return os.path.basename(self.source)
+
+
+@dataclass(frozen=True)
+class Tree:
+    """The result of a scan. Where two branches name one path, the later wins."""
+
+    branches: tuple[Branch, ...] = ()
+
+    def __bool__(self) -> bool:
+        return bool(self.branches)
+
+    def __add__(self, other: Tree) -> Tree:
+        return Tree(self.branches + other.branches)
+
+    @cached_property
+    def digest(self) -> str:
+        """Covers targets, names, modes, links, and each file's size and time."""
+        digest = hashlib.sha256()
+        for branch in self.branches:
+            digest.update(ascii((branch.target, branch.is_folder or branch.name)).encode())
+            for path, entry in branch.entries.items():
+                content = (entry.size, entry.mtime) if entry.is_file else entry.link
+                digest.update(ascii((path, entry.kind, entry.mode, content)).encode())
+        return digest.hexdigest()[:32]
+
+
+def scan(
+    mounts: Sequence[Mount], filters: Filters, *, contents: bool, missing_ok: bool = False
+) -> Tree:
+    """Walk the mounts' sources, leaving out sockets, pipes and devices.
+
+    With `contents`, what a folder holds lands in the target. Without, it does so only if the
+    source ends in a slash, and otherwise the folder itself lands there.
+    """
+    rules = filters.rules()
+    branches = []
+    for mount in mounts:
+        source = os.path.expanduser(mount.source)
+        if missing_ok and not os.path.exists(source):
+            continue
+        with explained("read", source):
+            root = Entry.at(source, follow=True)
+        if root.is_special:
+            raise MoorageError(f"Could not read {shown(source)}: it is not a file or a folder.")
+        name = top_name(source, root, contents=contents)
+        if name and rules.excludes(name, is_folder=root.is_folder):
+            continue
+        source = join(os.getcwd(), source) if not os.path.isabs(source) else source
+        if root.is_folder:
+            entries = {"": root, **_walk(source, name, rules)}
+            branches.append(Branch(source, join(mount.target or "~", name), entries))
+        else:
+            branches.append(Branch(source, mount.target, {"": root}))
+    return Tree(tuple(branches))
+
+
+def top_name(source: str, root: Entry, *, contents: bool) -> str:
+    """Return the name under which a source travels, or "" if only its contents do."""
+    name = os.path.basename(source)
+    return "" if root.is_folder and (contents or name in (".", "..")) else name
+
+
+def _walk(source: str, top: str, rules: Rules) -> dict[str, Entry]:
+    entries = {}
+    waiting = [("", rules)]
+    while waiting:
+        folder, rules = waiting.pop()
+        place = join(source, folder)
+        with explained("read", place), os.scandir(place) as listing:
+            children = sorted(
+                (child.name, child.is_dir(follow_symlinks=False)) for child in listing
+            )
+        rules = rules.inside(join(top, folder), partial(_read_filter_file, place))
+        for name, is_folder in children:
+            path = join(folder, name)
+            if name.startswith(PARTIAL) or rules.excludes(join(top, path), is_folder=is_folder):
+                continue
+            with explained("read", join(place, name)):
+                entry = Entry.at(join(place, name))
+            if not entry.is_special:
+                entries[path] = entry
+            if entry.is_folder:
+                waiting.append((path, rules))
+    return entries
+
+
+def _read_filter_file(folder: str, name: str) -> bytes:
+    path = join(folder, name)
+    if not os.path.isfile(path):
+        return b""
+    with explained("read", path), open(path, "rb") as file:
+        return file.read()
