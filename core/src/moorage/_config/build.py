@@ -1,0 +1,48 @@
+"""From a checked document to a `ClusterConfig`. The controller imports this alone."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from moorage._model.config import ClusterConfig, Mount, NodeType, Timeouts
+
+
+def build_config(document: Mapping[str, Any], runners: tuple[str, ...]) -> ClusterConfig:
+    """Make the config of a `ClusterConfig.document`, which has its defaults already."""
+    idle_timeout_s = document["idle_timeout_minutes"] * 60
+    return ClusterConfig(
+        name=document["cluster_name"],
+        provider=document["provider"],
+        head_node_type=document["head_node_type"],
+        node_types={
+            name: _node_type(name, entry, idle_timeout_s)
+            for name, entry in document["available_node_types"].items()
+        },
+        max_workers=document["max_workers"],
+        auth=document["auth"],
+        upscaling_speed=document.get("upscaling_speed"),
+        failover_cost_multiple=document["failover_cost_multiple"],
+        timeouts=Timeouts(**document["timeouts"]),
+        token_auth=document["auth_mode"] == "token",
+        external_controller=document["controller"] == "external",
+        file_mounts=tuple(Mount(*pair) for pair in document["file_mounts"].items()),
+        runners=tuple(runners),
+        plugins=document["plugins"],
+        document=document,
+    )
+
+
+def _node_type(name: str, entry: Mapping[str, Any], idle_timeout_s: float) -> NodeType:
+    return NodeType(
+        name=name,
+        node_config=entry["node_config"],
+        resources=entry["resources"],
+        labels=entry.get("labels", {}),
+        min_workers=entry["min_workers"],
+        max_workers=entry["max_workers"],
+        idle_timeout_s=entry.get("idle_timeout_s", idle_timeout_s),
+        priority=entry.get("priority", 0),
+        price=entry.get("price"),
+        document=entry,
+    )

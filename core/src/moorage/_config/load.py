@@ -1,0 +1,156 @@
+"""The steps from a cluster file to a `ClusterConfig`, in order."""
+
+from __future__ import annotations
+
+import copy
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from types import MappingProxyType
+from typing import Any
+
+from moorage._config import core_keys, limits, retired, schemas, selection
+from moorage._config.build import build_config
+from moorage._config.draft import TYPES, Draft
+from moorage._config.formats import cluster_document
+from moorage._config.local_paths import resolve_local_paths
+from moorage._config.source import Source
+from moorage._config.tree import Written, from_python
+from moorage._config.values import check_values
+from moorage._config.wording import Places
+from moorage._hooks.catalog import Catalog, Plugin
+from moorage._model.config import ClusterConfig
+from moorage._model.errors import MoorageError, Problem
+from moorage._model.extensions import Provider, Runner
+
+
+@dataclass(frozen=True)
+class Loaded:
+    config: ClusterConfig
+    warnings: tuple[Problem, ...]
+    _source: Source = field(repr=False, compare=False)
+
+    def locate(self, problem: Problem) -> Problem:
+        """Fill in the file and line of a problem whose path leads into `config.document`."""
+        return self._source.locate(problem)
+
+
+def load_config(
+    source: str | os.PathLike[str] | Mapping[str, Any],
+    catalog: Catalog,
+    *,
+    overrides: Mapping[tuple[str, ...], Any] = MappingProxyType({}),
+    launching: bool = False,
+) -> Loaded:
+    """Read and check a cluster file, or raise `ConfigError` with every mistake in line order.
+
+    `overrides` replace values of the file as written. With `launching`, local paths must exist.
+    """
+    written = Source.read(source)
+    draft = Draft(written, cluster_document(written, catalog))
+    _override(draft, overrides)
+    check_values(draft, draft.document)
+
+    owner, provider = selection.find_provider(draft, catalog) or (None, None)
+    runner_keys = core_keys.runner_keys(catalog)
+    schema = core_keys.schema_with(runner_keys)
+    places = core_keys.places_of_keys(provider, catalog)
+    schemas.check(draft, draft.document, schema, (), places)
+    draft.sweep()
+
+    defaults = _ask_provider(draft, owner, provider, schema, places) if owner and provider else None
+    _fill_in(draft, defaults)
+    if owner and provider:
+        for name in draft.node_types:
+            path = (TYPES, name, "node_config")
+            selection.check_block(draft, owner, path, provider.node_config_schema, places)
+        draft.sweep()
+    selection.check_named_plugins(draft, catalog)
+    runners = selection.turn_on_runners(draft, catalog, runner_keys, owner, places)
+    core_keys.fill_defaults(draft.document)
+    core_keys.check_core_keys(draft, provider)
+    resolve_local_paths(draft, launching=launching)
+
+    if not (owner and provider and draft.node_types and "provider" in draft.document):
+        draft.finish()
+    config = build_config(draft.document, tuple(runner.name for _, runner in runners))
+    if owner and provider and _fit_for_plugins(draft):
+        for plugin, offer in ((owner, provider), *runners):
+            _run_check(draft, plugin, offer, config)
+    return Loaded(config, draft.finish(), written)
+
+
+def _override(draft: Draft, overrides: Mapping[tuple[str, ...], Any]) -> None:
+    for path, value in overrides.items():
+        holder = draft.document
+        for key in path[:-1]:
+            if holder.get(key) is None:
+                holder[key] = {}
+            holder = holder[key]
+            if not isinstance(holder, dict):
+                draft.error(
+                    path, f"This cannot be set, since {key} is not a map.", "Check the key."
+                )
+                break
+        else:
+            holder[path[-1]] = from_python(value, path).plain()
+            draft.source.overridden.add(path)
+
+
+def _ask_provider(
+    draft: Draft, owner: Plugin, provider: Provider, schema: Mapping[str, Any], places: Places
+) -> dict[str, Any] | None:
+    """Check the provider's block, and return its defaults, or None if they cannot be known."""
+    properties = {**provider.schema.get("properties", {}), "type": {"type": "string"}}
+    block_schema = {**provider.schema, "properties": properties}
+    selection.check_block(draft, owner, ("provider",), block_schema, places)
+    draft.sweep()
+
+    def checked_defaults() -> dict[str, Any]:
+        values = from_python(dict(provider.defaults(copy.deepcopy(draft.document))))
+        trial = Draft(Source("", Written([values])), values.plain())
+        schemas.check(trial, trial.document, {**schema, "required": []}, (), places)
+        if trial.failed:
+            raise MoorageError(f"Its default for {trial.problems[0]}")
+        return dict(trial.document)
+
+    if not draft.sound(("provider",)):
+        return None
+    return draft.ask(owner.name, ("provider",), checked_defaults)
+
+
+def _fill_in(draft: Draft, defaults: dict[str, Any] | None) -> None:
+    """Lay the file over the provider's defaults, and settle its node types."""
+    document, offered = draft.document, dict(defaults or {})
+    retired.retire_keys(draft, offered)
+    types_from_provider = TYPES not in document
+    default_head = offered.pop("head_node_type", None)
+    for key, value in offered.items():
+        if not draft.doubted((key,)):
+            document.setdefault(key, value)
+    if not draft.node_types:
+        if defaults is not None and draft.sound((TYPES,)):
+            fix = "Add at least one, such as: available_node_types: {head: {resources: {CPU: 2}}}"
+            draft.error((TYPES,), "The file has no node types.", fix)
+        return
+    if defaults is None and "head_node_type" not in document:
+        draft.doubt(("head_node_type",))
+    limits.settle_head(draft, default_head)
+    retired.place_minimum(draft, types_from_provider=types_from_provider)
+    limits.settle_limits(draft)
+
+
+def _fit_for_plugins(draft: Draft) -> bool:
+    """Plugins' checks may rely on their schemas, and on knowing the head."""
+    node_configs = ((TYPES, name, "node_config") for name in draft.node_types)
+    return draft.sound(("provider",), ("head_node_type",), *node_configs)
+
+
+def _run_check(
+    draft: Draft, owner: Plugin, offer: Provider | Runner, config: ClusterConfig
+) -> None:
+    def report() -> None:
+        for problem in offer.check(config):
+            draft.report(problem)
+
+    draft.ask(owner.name, ("provider",) if isinstance(offer, Provider) else (offer.name,), report)

@@ -1,0 +1,153 @@
+"""From YAML or JSON text to `Written` values.
+
+This reads PyYAML's events, not its composed nodes: the C composer recurses without bound, and a
+limit must stop the work before it is done.
+"""
+
+from __future__ import annotations
+
+import json
+import re
+from dataclasses import replace
+from typing import Any
+
+import yaml
+
+from moorage._config import scalars, syntax
+from moorage._config.text import refusal
+from moorage._config.tree import (
+    MAX_CHARACTERS,
+    MAX_DEPTH,
+    MAX_VALUES,
+    TOO_DEEP,
+    TOO_MANY,
+    KeyPath,
+    Written,
+)
+from moorage._model.errors import Problem
+
+_Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+
+
+def parse(text: str, file: str) -> tuple[list[Written], list[Problem]]:
+    """Return the documents that are not empty, and mistakes whose paths start with an index."""
+    is_json = _is_json(text)
+    parser = _Parser(_json_as_yaml(text) if is_json else text, file, is_json)
+    try:
+        return parser.documents(), parser.problems
+    except yaml.MarkedYAMLError as error:
+        raise refusal(file, *syntax.diagnose(error, text)) from None
+
+
+def _is_json(text: str) -> bool:
+    try:
+        return isinstance(json.loads(text), dict | list)
+    except (ValueError, RecursionError):
+        return False
+
+
+def _json_as_yaml(text: str) -> str:
+    """Respell, line for line, the JSON that YAML refuses: tabs and surrogate pairs."""
+
+    def join_pair(escape: re.Match[str]) -> str:
+        character = json.loads(f'"{escape[1]}"') if escape[1] else None
+        return f"\\U{ord(character):08x}" if character else escape[0]
+
+    pair = r"(\\u[dD][89abAB]..\\u[dD][c-fC-F]..)|\\."
+    return re.sub(pair, join_pair, text.replace("\t", " "))
+
+
+class _Parser:
+    def __init__(self, text: str, file: str, is_json: bool) -> None:
+        self.problems: list[Problem] = []
+        self._events: Any = yaml.parse(text, _Loader)
+        self._file = file
+        self._is_json = is_json
+        self._anchors: dict[str, tuple[Written, int, int, int]] = {}
+        self._values = self._characters = self._deepest = 0
+
+    def documents(self) -> list[Written]:
+        found: list[Written] = []
+        for event in self._events:
+            if isinstance(event, yaml.NodeEvent):
+                document = self._value(event, (len(found),))
+                if document.value is not None:
+                    found.append(document)
+        return found
+
+    def _value(self, event: Any, path: KeyPath) -> Written:
+        line = event.start_mark.line + 1
+        if isinstance(event, yaml.AliasEvent):
+            return self._alias(event.anchor, path, line)
+        values, characters, deepest = self._values, self._characters, self._deepest
+        self._deepest = 0
+        self._spend(1, len(getattr(event, "value", "")), len(path), line)
+        if mistake := scalars.mistake_in(event):
+            self._report(path, *mistake, line)
+        if isinstance(event, yaml.ScalarEvent):
+            written = Written(scalars.value_of(event, self._is_json), line, event.value)
+        elif isinstance(event, yaml.SequenceStartEvent):
+            written = Written([], line)
+            while not isinstance(item := next(self._events), yaml.SequenceEndEvent):
+                written.value.append(self._value(item, (*path, len(written.value))))
+        else:
+            written = Written(self._map(path, bool(event.flow_style)), line)
+        if event.anchor:
+            cost = (self._values - values, self._characters - characters, self._deepest - len(path))
+            self._anchors[event.anchor] = (written, *cost)
+        self._deepest = max(deepest, self._deepest)
+        return written
+
+    def _alias(self, name: str, path: KeyPath, line: int) -> Written:
+        if name not in self._anchors:
+            cause = "A value that starts with * must name an anchor (&name) that ends above it."
+            raise refusal(self._file, cause, "Define the anchor, or put the value in quotes.", line)
+        written, values, characters, height = self._anchors[name]
+        self._spend(values, characters, len(path) + height, line)
+        return replace(written, line=line)
+
+    def _map(self, path: KeyPath, inline: bool) -> dict[str, Written] | None:
+        own: dict[str, Written] = {}
+        merged: dict[str, Written] = {}
+        readable = True
+        while not isinstance(event := next(self._events), yaml.MappingEndEvent):
+            key, line = self._value(event, (*path, "?")), event.start_mark.line + 1
+            name = key.text or ""
+            value = replace(self._value(next(self._events), (*path, name)), line=line)
+            bare = isinstance(event, yaml.ScalarEvent) and not event.style
+            if key.text is None:
+                self._report(path, *syntax.UNREADABLE_KEY, line)
+                readable = False
+            elif bare and name == "<<":
+                merged = {**self._merge(value, (*path, name)), **merged}
+            elif bare and inline and ":" in name and value.text == "":
+                at = (*path, name.partition(":")[0])
+                self._report(at, "The colon has no space after it.", "Add one.", line)
+            else:
+                if name in own:
+                    cause = f"This key is already set on line {own[name].line}."
+                    self._report((*path, name), cause, "Remove one, or join the two.", line)
+                own[name] = value
+        return {**merged, **own} if readable else None
+
+    def _merge(self, value: Written, path: KeyPath) -> dict[str, Written]:
+        merged: dict[str, Written] = {}
+        for source in reversed(value.value) if isinstance(value.value, list) else [value]:
+            if isinstance(source.value, dict):
+                merged.update(source.value)
+            else:
+                self._report(path, "Only maps can be merged.", "Write <<: *anchor.", value.line)
+        return merged
+
+    def _spend(self, values: int, characters: int, depth: int, line: int) -> None:
+        self._values += values
+        self._characters += characters
+        self._deepest = max(self._deepest, depth)
+        if depth > MAX_DEPTH:
+            raise refusal(self._file, TOO_DEEP, "Flatten them.", line)
+        if self._values > MAX_VALUES or self._characters > MAX_CHARACTERS:
+            raise refusal(self._file, TOO_MANY, "Repeat less, or use a mounted file.", line)
+
+    def _report(self, path: KeyPath, cause: str, fix: str, line: int | None) -> None:
+        path = path[: path.index("?")] if "?" in path else path
+        self.problems.append(Problem(path, cause, fix, file=self._file, line=line))

@@ -1,0 +1,84 @@
+"""Keys of older Ray releases, which many files still carry."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from moorage._config.draft import TYPES, Draft
+
+# Ray's names for the converted types, which the nodes of a running cluster have in their tags.
+_CONVERTED = {
+    "head_node": "ray-legacy-head-node-type",
+    "worker_nodes": "ray-legacy-worker-node-type",
+}
+_IGNORED = {
+    "initial_workers": "Remove it; min_workers keeps workers running.",
+    "autoscaling_mode": "Remove it; upscaling_speed paces growth.",
+    "target_utilization_fraction": "Remove it; waiting work decides the cluster's size.",
+    "worker_default_node_type": "Remove it; each launch picks the type that suits the work.",
+}
+
+RETIRED = (*_IGNORED, *_CONVERTED, "min_workers")
+
+
+def retire_keys(draft: Draft, defaults: Mapping[str, Any]) -> None:
+    """Turn old node settings into node types, and drop the keys that have no effect."""
+    document = draft.document
+    if not draft.sound(*((key,) for key in _CONVERTED)) and TYPES not in document:
+        draft.doubt((TYPES,))
+    if TYPES not in document and any(document.get(key) for key in _CONVERTED):
+        _convert(draft, defaults)
+    for key, fix in {**_IGNORED, **dict.fromkeys(_CONVERTED, "Remove it.")}.items():
+        if key in document:
+            draft.warn((key,), "This key is retired and has no effect.", fix)
+            del document[key]
+
+
+def place_minimum(draft: Draft, *, types_from_provider: bool) -> None:
+    """Deal with a top-level `min_workers`. Only a provider that makes the node types reads it."""
+    if "min_workers" not in draft.document:
+        return
+    if types_from_provider and (
+        not draft.document["min_workers"]
+        or any(entry.get("min_workers") for entry in draft.node_types.values())
+    ):
+        for name in draft.node_types:
+            _trace(draft, (TYPES, name, "min_workers"), "min_workers")
+        return
+    minimum = draft.document.pop("min_workers")
+    head = draft.document.get("head_node_type")
+    workers = [name for name in draft.node_types if name != head] or list(draft.node_types)
+    if ("min_workers",) in draft.source.overridden and len(workers) == 1:
+        draft.node_types[workers[0]]["min_workers"] = minimum
+        draft.source.overridden.add((TYPES, workers[0], "min_workers"))
+    elif draft.node_types:
+        cause = "This has no effect at the top level, since it names no node type."
+        draft.warn(("min_workers",), cause, "Set min_workers in a node type.")
+
+
+def _convert(draft: Draft, defaults: Mapping[str, Any]) -> None:
+    document = draft.document
+    offered = dict(defaults.get(TYPES, {}))
+    fallbacks = [offered.pop(defaults.get("head_node_type"), {}), next(iter(offered.values()), {})]
+    first = next(key for key in _CONVERTED if document.get(key))
+    cause = "head_node and worker_nodes are retired, and are read as two node types."
+    draft.warn((first,), cause, f"Move them under {TYPES}.")
+    document[TYPES] = {}
+    for (key, name), fallback in zip(_CONVERTED.items(), fallbacks, strict=True):
+        settings = document.pop(key, {})
+        entry = {"resources": settings.pop("resources", {}), "node_config": settings}
+        document[TYPES][name] = entry if any(entry.values()) else dict(fallback)
+        _trace(draft, (TYPES, name), key)
+        _trace(draft, (TYPES, name, "node_config"), key)
+    head, worker = _CONVERTED.values()
+    document["head_node_type"] = head
+    if "min_workers" in document:
+        document[TYPES][worker]["min_workers"] = document.pop("min_workers")
+        _trace(draft, (TYPES, worker, "min_workers"), "min_workers")
+
+
+def _trace(draft: Draft, path: tuple[str, ...], key: str) -> None:
+    draft.source.origins[path] = draft.source.origin((key,))
+    if (key,) in draft.source.overridden:
+        draft.source.overridden.add(path)

@@ -1,0 +1,84 @@
+"""Checking one part of a document against a JSON Schema."""
+
+from __future__ import annotations
+
+import functools
+import json
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from jsonschema import Draft202012Validator, ValidationError, validators
+
+from moorage._config import wording
+from moorage._config.coerce import coerce
+from moorage._config.draft import Draft
+from moorage._config.tree import KeyPath
+
+
+@functools.cache
+def data_file(name: str) -> Any:
+    """Return the contents of a JSON file in this folder. Callers must not change them."""
+    return json.loads(Path(__file__).with_name(name).read_bytes())
+
+
+def check(
+    draft: Draft, value: Any, schema: Mapping[str, Any], at: KeyPath, places: wording.Places
+) -> Any:
+    """Return the value, tidied to suit the schema, and reject whatever still does not fit."""
+    value = coerce(value, schema, at, draft.source.spelling)
+    validator = validators.validator_for(schema, default=Draft202012Validator)(schema)
+    errors = [leaf for error in validator.iter_errors(value) for leaf in _nearest(error)]
+    # Unknown keys come first, because a misspelt key explains a missing one.
+    errors.sort(key=lambda error: error.validator != "additionalProperties")
+    for error in errors:
+        path = (*at, *error.absolute_path)
+        instance: Any = error.instance
+        rule: Any = error.schema
+        if error.validator == "additionalProperties":
+            _reject_unknown_keys(draft, path, instance, rule, places)
+        elif error.validator == "required":
+            for key in rule["required"]:
+                if key not in instance:
+                    draft.reject((*path, key), *wording.missing(key, rule))
+        elif "propertyNames" in error.absolute_schema_path:
+            draft.reject((*path, instance), "This name is not allowed.", wording.advice(rule))
+        else:
+            draft.reject(path, *wording.mismatch(error, path, places))
+    return value
+
+
+def _nearest(error: ValidationError) -> Iterator[ValidationError]:
+    """Of a value's alternative forms, follow the only one that has the value's type."""
+    forms: dict[object, list[ValidationError]] = {}
+    for inner in error.context or ():
+        forms.setdefault(next(iter(inner.schema_path), None), []).append(inner)
+    near = [
+        form
+        for form in forms.values()
+        if not any(inner.validator == "type" and not inner.path for inner in form)
+    ]
+    if len(near) == 1:
+        for inner in near[0]:
+            yield from _nearest(inner)
+    else:
+        yield error
+
+
+def _reject_unknown_keys(
+    draft: Draft,
+    path: KeyPath,
+    block: Mapping[str, Any],
+    schema: Mapping[str, Any],
+    places: wording.Places,
+) -> None:
+    known = schema.get("properties", {})
+    patterns = schema.get("patternProperties", {})
+    for key, value in block.items():
+        if key in known or any(re.search(pattern, key) for pattern in patterns):
+            continue
+        meant = wording.closest(key, known)
+        draft.reject((*path, key), *wording.unknown_key(key, value, meant, known, places))
+        if meant and meant not in block:
+            draft.doubt((*path, meant))
