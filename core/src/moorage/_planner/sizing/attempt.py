@@ -1,0 +1,72 @@
+"""One pass over the demand: minimums, placement groups, tasks and the floor."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from moorage._model.demand import Demand, Request
+from moorage._model.sizing import Member
+from moorage._planner.sizing.fleet import Fleet
+from moorage._planner.sizing.groups import GroupPlacer
+from moorage._planner.sizing.ledger import Ledger, Miss, Outcome
+from moorage._planner.sizing.market import Market
+from moorage._planner.sizing.needs import Need, Wanted, tally
+from moorage._planner.sizing.wording import describe, listing
+
+
+def attempt(demand: Demand, members: Sequence[Member], market: Market) -> Outcome:
+    outcomes = [_pass(demand, members, market, floor_first=True)]
+    if demand.floor and (demand.requests or demand.groups):
+        # Nodes bought for either count for the other too, and which saves more varies.
+        outcomes.append(_pass(demand, members, market, floor_first=False))
+    return min(outcomes, key=lambda outcome: outcome.score(market))
+
+
+def _pass(
+    demand: Demand, members: Sequence[Member], market: Market, *, floor_first: bool
+) -> Outcome:
+    ledger = Ledger(market, members)
+    _meet_minimums(ledger)
+    if demand.floor and floor_first:
+        _meet(demand.floor, ledger, ledger.fleet(totals=True), floor=True)
+    if demand.requests or demand.groups:
+        fleet = ledger.fleet(totals=False)
+        groups = GroupPlacer(ledger, fleet)
+        groups.place(demand.groups)
+        _meet(demand.requests, ledger, fleet, floor=False)
+        groups.hold_early_nodes()
+    if demand.floor and not floor_first:
+        _meet(demand.floor, ledger, ledger.fleet(totals=True), floor=True)
+    return ledger.outcome
+
+
+def _meet_minimums(ledger: Ledger) -> None:
+    for kind in sorted(ledger.market.kinds.values(), key=lambda k: -k.offer.node_type.priority):
+        minimum = kind.offer.node_type.min_workers
+        if not minimum:
+            continue
+        reason = f"min_workers of {kind.name} is {minimum}"
+        present = [m for m in ledger.members if m.node_type == kind.name and not m.leaving]
+        for member in sorted(present, key=lambda member: member.spare)[:minimum]:
+            if member.spare:
+                ledger.outcome.needed[member.name] = reason
+        count = min(minimum - len(present), ledger.allowance.of(kind.name))
+        if count > 0 and kind.offer.unavailable is None:
+            ledger.order(kind, count, reason)
+
+
+def _meet(requests: Sequence[Request], ledger: Ledger, fleet: Fleet, *, floor: bool) -> None:
+    wanted = tally(requests)
+    shapes = {Need.of(request.shape): request.shape for request in requests}
+
+    def purpose(load: Wanted) -> str:
+        what = listing([describe(Request(shapes[need], count)) for need, count in load.items()])
+        return f"request_resources of {what}" if floor else what
+
+    placement = fleet.place(wanted, fleet.candidates(wanted))
+    quote = ledger.market.quote(placement.left, ledger.allowance)
+    ledger.commit(fleet, placement, quote.lots, purpose)
+    for need in wanted:
+        if need in quote.left:
+            request = Request(shapes[need], quote.left[need])
+            ledger.outcome.misses.append(Miss(request, quote.blocked.get(need), floor))

@@ -1,0 +1,133 @@
+"""Ways to fill one new node. Needs are numbered here, because this is the inner loop."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from moorage._planner.sizing.kinds import Block, Kind
+from moorage._planner.sizing.needs import Need
+
+Load = dict[int, int]
+"""How many of each need."""
+
+
+@dataclass(frozen=True, eq=False)
+class Fill:
+    """One node with work on it."""
+
+    kind: Kind
+    load: Load
+    layout: tuple[tuple[int, int, Load], ...]
+    """A block's number, how many of its hosts, and the load on each of those."""
+
+    def worth(self, values: Sequence[float]) -> float:
+        return sum([values[need] * count for need, count in self.load.items()])
+
+    def repeats(self, counts: Sequence[int]) -> int:
+        """How many such nodes `counts` would fill."""
+        return min([counts[need] // count for need, count in self.load.items()])
+
+
+class _Item(NamedTuple):
+    need: int
+    takes: tuple[tuple[int, int], ...]
+    """The units of each dimension."""
+    most: int
+
+
+class _Space:
+    """One empty host of a block, and the needs that fit it."""
+
+    def __init__(self, block: Block, needs: Sequence[Need]) -> None:
+        self.hosts = len(block.indices)
+        self.capacity: list[int] = []
+        self.items: list[_Item] = []
+        dimensions: dict[str, int] = {}
+        for number, need in enumerate(needs):
+            if not need.fits(block.free, block.labels):
+                continue
+            for name, _, unlisted in need.amounts:
+                if name not in dimensions:
+                    dimensions[name] = len(self.capacity)
+                    self.capacity.append(block.free.get(name, unlisted))
+            takes = tuple((dimensions[name], amount) for name, amount, _ in need.amounts)
+            self.items.append(_Item(number, takes, need.copies(block.free)))
+        self._bulks: dict[int, list[float]] = {}
+
+    def ranked(self, counts: Sequence[int], values: Sequence[float], stress: int) -> list[_Item]:
+        """The best value for the room first, with dimension `stress` taken to be the scarce one."""
+        if stress not in self._bulks:
+            scale = [(8 if d == stress else 1) / size for d, size in enumerate(self.capacity)]
+            bulks = [sum([scale[d] * amount for d, amount in item.takes]) for item in self.items]
+            self._bulks[stress] = [bulk or 1e-18 for bulk in bulks]
+        scored = [
+            (-round(values[item.need] / bulk, 9), item)
+            for item, bulk in zip(self.items, self._bulks[stress], strict=True)
+            if counts[item.need]
+        ]
+        return [item for _, item in sorted(scored)]
+
+    def pack(self, items: Sequence[_Item], counts: Sequence[int]) -> Load:
+        free = self.capacity.copy()
+        load: Load = {}
+        for need, takes, most in items:
+            count = min(most, counts[need] - load.get(need, 0))
+            for dimension, amount in takes:
+                if free[dimension] < amount * count:
+                    count = free[dimension] // amount
+                    if not count:
+                        break
+            if count:
+                load[need] = load.get(need, 0) + count
+                for dimension, amount in takes:
+                    free[dimension] -= amount * count
+        return load
+
+
+class Bin:
+    """A kind of node, ready to be filled from one list of needs."""
+
+    def __init__(self, kind: Kind, needs: Sequence[Need]) -> None:
+        self.kind = kind
+        spaces = [(number, _Space(block, needs)) for number, block in enumerate(kind.blocks)]
+        # Hosts that few needs can use go first, which leaves the versatile ones for the rest.
+        self._spaces = sorted((s for s in spaces if s[1].items), key=lambda s: len(s[1].items))
+        self.holds: Load = {}
+        """How many of each need an otherwise empty node takes."""
+        for _, space in self._spaces:
+            for item in space.items:
+                self.holds[item.need] = self.holds.get(item.need, 0) + item.most * space.hosts
+        self._dimensions = max((len(space.capacity) for _, space in self._spaces), default=0)
+
+    def fill(
+        self,
+        counts: Sequence[int],
+        values: Sequence[float],
+        stress: int = -1,
+        lead: tuple[int, float] | None = None,
+    ) -> Fill:
+        """Fill greedily by value, after giving a share of each host to the `lead` need."""
+        left = list(counts)
+        total: Load = {}
+        layout = []
+        for number, space in self._spaces:
+            items = space.ranked(left, values, stress)
+            if lead:
+                first = [item for item in items if item.need == lead[0]]
+                items[:0] = [i._replace(most=max(int(i.most * lead[1]), 1)) for i in first]
+            hosts = space.hosts
+            while hosts and (load := space.pack(items, left)):
+                times = min(hosts, *[left[need] // count for need, count in load.items()])
+                for need, count in load.items():
+                    left[need] -= count * times
+                    total[need] = total.get(need, 0) + count * times
+                layout.append((number, times, load))
+                hosts -= times
+        return Fill(self.kind, total, tuple(layout))
+
+    def fills(self, counts: Sequence[int], values: Sequence[float]) -> Iterator[Fill]:
+        """A greedy fill for each guess at which resource is scarce."""
+        for stress in range(min(self._dimensions, 4)) if self._dimensions > 1 else (-1,):
+            yield self.fill(counts, values, stress)

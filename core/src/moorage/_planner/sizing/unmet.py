@@ -1,0 +1,111 @@
+"""Why demand is unmet, and whether it could ever be met."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+
+from moorage._model.demand import Group, Request
+from moorage._model.sizing import Unmet
+from moorage._planner.sizing.kinds import Kind
+from moorage._planner.sizing.learning import Learner, might_hold
+from moorage._planner.sizing.ledger import Ledger, Miss
+from moorage._planner.sizing.needs import SEAT, UNIT, Need, alternatives_of
+from moorage._planner.sizing.wording import amount_text, listing, selectors_text, sold_out
+
+
+def explain(misses: Sequence[Miss], ledger: Ledger) -> tuple[Unmet, ...]:
+    """Give each miss its reason, once the ledger has every order."""
+    judge, learner = _Judge(ledger), Learner(ledger)
+    return tuple(
+        Unmet(miss.what, miss.reason, floor=miss.floor)
+        if miss.reason
+        else Unmet(
+            miss.what,
+            learner.reason(miss.what) or judge.reason(miss.what),
+            judge.infeasible(miss.what),
+            miss.floor,
+        )
+        for miss in misses
+    )
+
+
+class _Judge:
+    def __init__(self, ledger: Ledger) -> None:
+        self._ledger = ledger
+        self._kinds = list(ledger.market.kinds.values())
+
+    def infeasible(self, what: Request | Group) -> bool:
+        """True only when a part of it fits no host at all, since Ray may then fail the work."""
+        return all(not all(map(self._possible, needs)) for needs in alternatives_of(what))
+
+    def reason(self, what: Request | Group) -> str:
+        alternatives = alternatives_of(what)
+        needs = next((n for n in alternatives if all(map(self._possible, n))), alternatives[0])
+        for need in needs:
+            if not self._possible(need):
+                return self._lack(need)
+        label = what.same_label if isinstance(what, Group) else None
+        holders = [kind for kind in self._kinds if any(map(kind.holds, needs))]
+        if label:
+            holders = [kind for kind in holders if any(label in b.labels for b in kind.blocks)]
+            if not holders:
+                return f"no node type that could hold it has the label {label}"
+        for need in needs:
+            if not any(kind.holds(need) for kind in self._kinds):
+                if not self._on_a_member(need):
+                    return self._lack(need)
+                if not holders or len(needs) == 1:
+                    return f"the nodes that could hold it are full, and {self._lack(need)}"
+        limit = self._limit(holders, whole=isinstance(what, Group))
+        if label:
+            return f"too few hosts can share one value of the label {label}, or {limit}"
+        return limit
+
+    def _limit(self, holders: Sequence[Kind], *, whole: bool) -> str:
+        allowance, market = self._ledger.allowance, self._ledger.market
+        verb = "leaves too little room for the whole group" if whole else "is reached"
+        if sum(allowance.each[kind.name] for kind in holders) > allowance.total:
+            for kind in holders if allowance.total and not whole else ():
+                if kind.offer.unavailable is not None:
+                    return sold_out(kind.offer, market.multiple, too_dear=False)
+            return f"the cluster's max_workers ({market.max_workers}) {verb}"
+        limits = [f"{kind.name} ({kind.offer.node_type.max_workers})" for kind in holders]
+        return f"max_workers of {listing(limits)} {verb}"
+
+    def _lack(self, need: Need) -> str:
+        """Name what keeps the need off every node type."""
+        blocks = [block for kind in self._kinds for block in kind.blocks]
+        if not blocks:
+            return "the cluster file has no worker type"
+        for name, amount, unlisted in need.amounts:
+            alone = Need(((name, amount, unlisted),), ((),))
+            if not any(might_hold(kind, alone) for kind in self._kinds):
+                most = max(block.free.get(name, unlisted) for block in blocks)
+                if not most:
+                    return f"no node type has the resource {name}"
+                wanted, had = amount_text(name, amount / UNIT), amount_text(name, most / UNIT)
+                return f"it needs {wanted} {name} on one host, and no node type has more than {had}"
+        if not any(might_hold(kind, Need((), need.selectors)) for kind in self._kinds):
+            return f"no node type has labels that match {selectors_text(need.selectors)}"
+        parts = [f"{amount_text(n, a / UNIT)} {n}" for n, a, _ in need.amounts if n != SEAT]
+        if all(need.selectors):
+            parts.append(selectors_text(need.selectors))
+        return f"no node type is known to have {listing(parts, len(parts))} on one host"
+
+    def _possible(self, need: Need) -> bool:
+        on_offer = any(might_hold(kind, need, anywhere=True) for kind in self._kinds)
+        return on_offer or self._on_a_member(need)
+
+    def _on_a_member(self, need: Need) -> bool:
+        return any(need.fits(total, labels) for total, labels in self._totals)
+
+    @cached_property
+    def _totals(self) -> list[tuple[Mapping[str, int], Mapping[str, str]]]:
+        lens, distinct = self._ledger.market.lens, {}
+        for member in self._ledger.members:
+            for room in member.hosts:
+                total = lens.amounts(room.total)
+                look = frozenset(total.items()), tuple(room.labels.get(key) for key in lens.keys)
+                distinct[look] = total, room.labels
+        return list(distinct.values())
