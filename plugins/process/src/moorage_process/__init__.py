@@ -1,0 +1,1 @@
+"""The `process` provider: nodes are process groups on this machine."""

@@ -1,0 +1,159 @@
+"""A cluster's nodes, one folder each.
+
+A node's record is in place before anything is made for it and goes last, so after a crash at any
+point the node is listed and can be terminated. Whoever changes a node holds its folder's lock.
+"""
+
+from __future__ import annotations
+
+import os
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from moorage.plugin import (
+    BadRequestError,
+    Host,
+    Launch,
+    Node,
+    NodeState,
+    NotFoundError,
+    TransientError,
+)
+from moorage_process import _marks
+from moorage_process._files import held_by_another, locked, read_record, remove_folder, write_record
+from moorage_process._host import LocalHost
+from moorage_process._ports import LOOPBACK
+
+_RECORD = "node.json"
+# Long enough for a Ray node to tell its head that it is leaving.
+_GRACE_S = 2
+
+
+class NodeStore:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+
+    def names(self) -> list[str]:
+        try:
+            entries = list(os.scandir(self.folder))
+        except FileNotFoundError:
+            return []
+        return sorted(entry.name for entry in entries if entry.is_dir() and entry.name[0] != ".")
+
+    def nodes(self) -> Iterator[Node]:
+        for name in self.names():
+            with suppress(FileNotFoundError):  # Terminated meanwhile.
+                yield self._look(name)
+
+    def host(self, node: Node, index: int) -> LocalHost:
+        return LocalHost(self._folder_of(node.name) / str(index), node.data["marks"][index])
+
+    def create(self, launch: Launch, host_count: int, inherited: Mapping[str, str]) -> None:
+        folder = self._folder_of(launch.name)
+        request = {"type": launch.node_type.name, "tags": dict(launch.tags)}
+        record: dict[str, Any] = {
+            "phase": "creating",
+            "request": request,
+            "tags": dict(launch.tags),
+            "marks": [_marks.new_mark() for _ in range(host_count)],
+        }
+        with ExitStack() as stack:
+            draft = Path(tempfile.mkdtemp(dir=self.folder, prefix=".new-"))
+            stack.callback(remove_folder, draft)
+            stack.enter_context(locked(draft))
+            write_record(draft / _RECORD, record)
+            try:
+                draft.rename(folder)  # It cannot replace a folder that holds a record.
+            except OSError:
+                if not folder.exists():
+                    raise
+                record = stack.enter_context(self._editing(launch.name))
+                if record["request"] != request or record["phase"] == "ending":
+                    raise BadRequestError(f"Another node is already named {launch.name}.") from None
+                if record["phase"] == "created":
+                    return
+                self._wipe_hosts(folder, record)
+            try:
+                booted = [host.boot(inherited) for host in _hosts(folder, record)]
+                write_record(folder / _RECORD, record | {"phase": "created", "hosts": booted})
+            except OSError:
+                self._remove(folder, record)
+                raise
+
+    def tag(self, name: str, tags: Mapping[str, str]) -> None:
+        with self._editing(name) as record:
+            record["tags"].update(tags)
+            write_record(self._folder_of(name) / _RECORD, record)
+
+    def terminate(self, name: str) -> None:
+        folder = self._folder_of(name)
+        with self._editing(name) as record:
+            with suppress(OSError):  # A full disk must not keep a node alive.
+                write_record(folder / _RECORD, record | {"phase": "ending"})
+            self._remove(folder, record)
+
+    def _look(self, name: str) -> Node:
+        folder = self.folder / name
+        with held_by_another(folder) as busy:
+            record = read_record(folder / _RECORD)
+            hosts = _hosts(folder, record)
+            state, detail = _judge(record["phase"], busy, hosts)
+        return Node(
+            name,
+            state,
+            record["tags"],
+            tuple(Host(index, LOOPBACK) for index in range(len(hosts))),
+            detail=detail,
+            data={"marks": record["marks"], "hosts": record.get("hosts", [])},
+        )
+
+    @contextmanager
+    def _editing(self, name: str) -> Iterator[dict[str, Any]]:
+        folder = self._folder_of(name)
+        with ExitStack() as stack:
+            try:
+                stack.enter_context(locked(folder))
+                record = read_record(folder / _RECORD)
+            except FileNotFoundError:
+                raise NotFoundError(f"There is no node named {name}.") from None
+            yield record
+
+    def _remove(self, folder: Path, record: Mapping[str, Any]) -> None:
+        self._wipe_hosts(folder, record)
+        remove_folder(folder)
+
+    def _wipe_hosts(self, folder: Path, record: Mapping[str, Any]) -> None:
+        marks = {*record["marks"], *map(_marks.ray_mark, record["marks"])}
+        if survivors := _marks.end(marks, _GRACE_S):
+            raise TransientError(
+                f"These processes of {folder.name} would not end: {str(survivors)[1:-1]}.",
+                "If they run as another user, end them yourself.",
+            )
+        for host in _hosts(folder, record):
+            host.remove_temp_dir()
+            remove_folder(host.folder)
+
+    def _folder_of(self, name: str) -> Path:
+        if not name or name.startswith(".") or "/" in name or "\0" in name:
+            raise BadRequestError(
+                f"{name!r} cannot be the name of a node.", "Use no slash and no leading dot."
+            )
+        return self.folder / name
+
+
+def _hosts(folder: Path, record: Mapping[str, Any]) -> list[LocalHost]:
+    return [LocalHost(folder / str(index), mark) for index, mark in enumerate(record["marks"])]
+
+
+def _judge(phase: str, busy: bool, hosts: list[LocalHost]) -> tuple[NodeState, str]:
+    if phase == "created":
+        for index, host in enumerate(hosts):
+            if not host.is_running():
+                return NodeState.LOST, f"host {index} was killed, or this machine restarted"
+        return NodeState.RUNNING, ""
+    if busy:
+        return NodeState.STARTING if phase == "creating" else NodeState.TERMINATING, ""
+    return NodeState.LOST, f"{phase} it was interrupted"
