@@ -1,0 +1,181 @@
+"""Commands and streams that never mistake a lost connection for their end."""
+
+from __future__ import annotations
+
+import errno
+import re
+import socket
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+
+import paramiko
+
+from moorage._model.connections import Terminal
+from moorage._model.errors import HostUnreachableError
+from moorage._ssh.session import Session
+
+_FAILURES = (paramiko.SSHException, EOFError, OSError)
+_PACKET = 1 << 15
+_READ = 1 << 20
+_NO_STATUS = -1
+
+
+class _Lease:
+    """A channel, with its share of a session."""
+
+    def __init__(self, session: Session, channel: paramiko.Channel, *, command: bool) -> None:
+        self._session = session
+        self._channel = channel
+        self._command = command
+        self._let_go = threading.Lock()
+
+    def close(self) -> None:
+        if self._let_go.acquire(blocking=False):
+            with suppress(*_FAILURES):
+                self._channel.close()
+            self._session.release(command=self._command)
+
+    def _send_some(self, data: bytes) -> int:
+        try:
+            if sent := self._channel.send(data):
+                return sent
+        except TimeoutError:
+            raise
+        except _FAILURES:
+            pass
+        raise BrokenPipeError(errno.EPIPE, "The far end reads no more")
+
+    def _send_all(self, data: bytes) -> None:
+        position = 0
+        while position < len(data):
+            position += self._send_some(data[position : position + _PACKET])
+
+    def _read(self, read: Callable[[int], bytes], size: int) -> bytes:
+        try:
+            return read(size)
+        except TimeoutError:
+            raise
+        except _FAILURES:
+            raise self._session.lost() from None
+
+    @property
+    def _cut_short(self) -> bool:
+        return not (self._channel.eof_received or self._let_go.locked())
+
+
+class _Bell(threading.Event):
+    """Rung by both of a channel's buffers. Each would clear a plain event for the other."""
+
+    def clear(self) -> None:
+        pass
+
+    def rearm(self) -> None:
+        super().clear()
+
+
+class SshChannel(_Lease):
+    """Implements `Channel`."""
+
+    def __init__(self, session: Session, shell_text: str, terminal: Terminal | None) -> None:
+        channel = session.open_command()
+        super().__init__(session, channel, command=True)
+        self._bell = _Bell()
+        channel.in_buffer.set_event(self._bell)
+        channel.in_stderr_buffer.set_event(self._bell)
+        try:
+            if terminal:
+                channel.get_pty(terminal.kind, terminal.columns, terminal.rows)
+            session.link.transport.execute(channel, _for_any_login_shell(shell_text))
+        except _FAILURES:
+            error = self._ended("gave no terminal", "Check PermitTTY in its sshd_config.")
+            self.close()
+            raise error from None
+
+    def send(self, data: bytes) -> None:
+        self._send_all(data)
+
+    def end_input(self) -> None:
+        with suppress(*_FAILURES):
+            if not self._channel.closed:
+                self._channel.shutdown_write()
+
+    def receive(self, timeout_s: float) -> tuple[bytes, bytes] | None:
+        channel = self._channel
+        for wait_s in (0, timeout_s):
+            self._bell.wait(wait_s)
+            self._bell.rearm()
+            over = channel.eof_received or channel.closed
+            out = self._read(channel.recv, _READ) if channel.recv_ready() else b""
+            err = self._read(channel.recv_stderr, _READ) if channel.recv_stderr_ready() else b""
+            if out or err:
+                return out, err
+            if over:
+                if self._cut_short and not (self._has_status and self._session.alive):
+                    raise self._no_status()
+                return None
+        return b"", b""
+
+    def wait(self, timeout_s: float) -> int | None:
+        if not self._channel.status_event.wait(timeout_s):
+            return None
+        if not self._has_status:
+            raise self._no_status()
+        return self._channel.exit_status
+
+    def resize(self, terminal: Terminal) -> None:
+        with suppress(*_FAILURES):
+            self._channel.resize_pty(terminal.columns, terminal.rows)
+
+    @property
+    def _has_status(self) -> bool:
+        return self._channel.exit_status != _NO_STATUS
+
+    def _no_status(self) -> HostUnreachableError:
+        return self._ended("ended the command without an exit code", "See the log of its sshd.")
+
+    def _ended(self, what: str, fix: str) -> HostUnreachableError:
+        if self._session.alive:
+            return HostUnreachableError(f"{self._session.link.route} {what}.", fix)
+        return self._session.lost()
+
+
+class SshStream(_Lease):
+    """Implements `Stream`, and can carry a session to the host behind a jump host."""
+
+    def __init__(self, session: Session, address: str, port: int) -> None:
+        super().__init__(session, session.open_stream(address, port), command=False)
+
+    def send(self, data: bytes) -> int:
+        return self._send_some(data)
+
+    def sendall(self, data: bytes) -> None:
+        try:
+            self._send_all(data)
+        except BrokenPipeError:
+            if self._session.alive or self._let_go.locked():
+                raise
+            raise self._session.lost() from None
+
+    def recv(self, size: int) -> bytes:
+        data = self._read(self._channel.recv, size)
+        if not data and self._cut_short and not self._session.alive:
+            raise self._session.lost()
+        return data
+
+    def settimeout(self, timeout_s: float | None) -> None:
+        self._channel.settimeout(timeout_s)
+
+    def shutdown(self, how: int) -> None:
+        if how == socket.SHUT_RDWR:
+            self.close()  # As with a socket, this releases a thread that is blocked in `recv`.
+        elif not self._channel.closed:
+            with suppress(*_FAILURES):
+                self._channel.shutdown(how)
+
+
+def _for_any_login_shell(text: str) -> bytes:
+    """sshd hands the text to the account's shell, and fish and csh quote in their own ways."""
+    escaped = re.sub(r"['\\!\n]", lambda found: f"\\0{ord(found[0]):03o}", text)
+    line = f"""exec /bin/sh -c 'exec /bin/sh -c "$(printf %b "$0")"' '{escaped}'"""
+    return line.encode(errors="surrogateescape")

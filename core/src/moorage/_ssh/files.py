@@ -1,0 +1,26 @@
+"""Files that several processes may try to make at once."""
+
+from __future__ import annotations
+
+import os
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+from moorage._model.errors import MoorageError
+
+
+def write_once(path: Path, text: str) -> None:
+    """Make a whole file that only its owner can read, unless somebody else got there first."""
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+        with tempfile.NamedTemporaryFile("w", dir=path.parent, prefix=".new-") as draft:
+            draft.write(text)
+            draft.flush()
+            os.fsync(draft.fileno())
+            with suppress(FileExistsError):
+                os.link(draft.name, path)
+    except OSError as error:
+        raise MoorageError(
+            f"Could not write {path}: {error.strerror}.", "Make room, or make the folder writable."
+        ) from None

@@ -1,0 +1,73 @@
+"""Hosts' keys, recorded on first contact. They go by identity, since clouds reuse addresses."""
+
+from __future__ import annotations
+
+import base64
+import hashlib
+import json
+import re
+import shlex
+from dataclasses import dataclass
+from pathlib import Path
+
+from moorage._model.errors import HostUnreachableError
+from moorage._ssh.files import write_once
+
+_FORMAT = 1
+
+
+@dataclass(frozen=True)
+class HostKey:
+    kind: str
+    blob: bytes
+
+    def __str__(self) -> str:
+        digest = base64.b64encode(hashlib.sha256(self.blob).digest()).decode().rstrip("=")
+        return f"{self.kind} SHA256:{digest}"
+
+
+class HostKeys:
+    """One file for each host, so that processes never overwrite each other's records."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+
+    def recorded(self, identity: str) -> HostKey | None:
+        try:
+            record = json.loads(self._path(identity).read_text())
+            if record["format"] == _FORMAT:
+                return HostKey(record["kind"], base64.b64decode(record["key"]))
+            trouble = "was recorded by a newer Moorage"
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+        except (OSError, ValueError, LookupError, TypeError):
+            trouble = "cannot be read"
+        raise HostUnreachableError(
+            f"The recorded host key of {identity} {trouble}.",
+            f"To record it afresh, run: {self._removal(identity)}",
+            permanent=True,
+        )
+
+    def verify(self, identity: str, key: HostKey) -> None:
+        """Record a host's first key, and refuse any other."""
+        if self.recorded(identity) is None:
+            encoded = base64.b64encode(key.blob).decode()
+            record = {"format": _FORMAT, "identity": identity, "kind": key.kind, "key": encoded}
+            write_once(self._path(identity), json.dumps(record))
+        if (known := self.recorded(identity)) not in (key, None):
+            raise HostUnreachableError(
+                f"The host key of {identity} has changed from {known} to {key}. "
+                "Another machine may be answering in its place.",
+                f"If the host was reinstalled, run: {self._removal(identity)}",
+                permanent=True,
+            )
+
+    def forget(self, identity: str) -> None:
+        self._path(identity).unlink(missing_ok=True)
+
+    def _removal(self, identity: str) -> str:
+        return f"rm {shlex.quote(str(self._path(identity)))}"
+
+    def _path(self, identity: str) -> Path:
+        readable = re.sub(r"[^A-Za-z0-9.-]", "_", identity)[:80]
+        return self._folder / f"{readable}-{hashlib.sha256(identity.encode()).hexdigest()[:12]}"

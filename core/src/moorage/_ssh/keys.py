@@ -1,0 +1,98 @@
+"""Making keys, and finding their public halves."""
+
+from __future__ import annotations
+
+import base64
+import re
+from contextlib import suppress
+from pathlib import Path
+
+from moorage._model.errors import MoorageError
+from moorage._ssh.files import write_once
+
+_PUBLIC_LINE = re.compile(r"^(?:ssh|ecdsa|sk)-\S+ AAAA[A-Za-z0-9+/=]+.*", re.MULTILINE)
+_OPENSSH_BODY = re.compile(r"BEGIN OPENSSH PRIVATE KEY-----(.*?)-----END", re.DOTALL)
+
+
+def new_key_pair(comment: str) -> tuple[str, str]:
+    """Return a new Ed25519 key in OpenSSH's format, and its line for `authorized_keys`."""
+    from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+    from cryptography.hazmat.primitives.serialization import (
+        Encoding,
+        NoEncryption,
+        PrivateFormat,
+        PublicFormat,
+    )
+
+    key = Ed25519PrivateKey.generate()
+    private = key.private_bytes(Encoding.PEM, PrivateFormat.OpenSSH, NoEncryption())
+    public = key.public_key().public_bytes(Encoding.OpenSSH, PublicFormat.OpenSSH)
+    return private.decode(), " ".join([public.decode(), *comment.split()])
+
+
+def ensure_key(path: Path) -> Path:
+    """Make a private key at `path` unless there is one."""
+    if not path.exists():
+        write_once(path, new_key_pair("")[0])
+    return path
+
+
+def read_key_file(path: Path) -> str:
+    try:
+        return path.read_text(errors="replace")
+    except OSError as error:
+        raise MoorageError(
+            f"Could not read the SSH key {path}: {error.strerror}.",
+            "Correct its path under `auth` in the cluster file.",
+        ) from None
+
+
+def read_public_key(path: Path) -> str:
+    if line := _PUBLIC_LINE.search(read_key_file(path)):
+        return line[0].strip()
+    raise MoorageError(
+        f"{path} is not an OpenSSH public key.",
+        "Point auth.ssh_public_key at a .pub file, or leave it out.",
+    )
+
+
+def public_half(path: Path) -> str | None:
+    """Return a key's `authorized_keys` line, or None if only its passphrase could reveal it."""
+    text = read_key_file(path)
+    if line := _PUBLIC_LINE.match(text):
+        return line[0].strip()
+    with suppress(ValueError):
+        if body := _OPENSSH_BODY.search(text):
+            return _from_openssh(base64.b64decode(body[1]))
+    if derived := _from_pem(text):
+        return derived
+    with suppress(MoorageError):
+        return read_public_key(Path(f"{path}.pub"))
+    return None
+
+
+def _from_openssh(data: bytes) -> str:
+    """This format keeps the public half in the clear, even under a passphrase."""
+    rest = data.removeprefix(b"openssh-key-v1\0")
+    for _ in ("cipher", "key derivation", "its options"):
+        _, rest = _take_string(rest)
+    blob, _ = _take_string(rest[4:])  # After the number of keys, which is always one.
+    return f"{_take_string(blob)[0].decode()} {base64.b64encode(blob).decode()}"
+
+
+def _take_string(data: bytes) -> tuple[bytes, bytes]:
+    end = 4 + int.from_bytes(data[:4], "big")
+    if end > len(data):
+        raise ValueError("truncated")
+    return data[4:end], data[end:]
+
+
+def _from_pem(text: str) -> str | None:
+    from cryptography.exceptions import UnsupportedAlgorithm
+    from cryptography.hazmat.primitives import serialization as formats
+
+    try:
+        key = formats.load_pem_private_key(text.encode(), None).public_key()
+        return key.public_bytes(formats.Encoding.OpenSSH, formats.PublicFormat.OpenSSH).decode()
+    except (TypeError, ValueError, UnsupportedAlgorithm):
+        return None

@@ -1,0 +1,153 @@
+"""One login to a host, shared by its commands and streams."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections.abc import Callable
+
+import paramiko
+
+from moorage._model.errors import HostUnreachableError
+from moorage._ssh.login import Link
+from moorage._ssh.transport import RefusedError
+
+OPEN_TIMEOUT_S = 15.0
+QUEUE_TIMEOUT_S = 10.0
+_MAX_COMMANDS = 10  # sshd's default MaxSessions. Streams do not count.
+_REFUSAL_PAUSE_S = 0.05
+_PATIENCE_WHEN_ALONE = 4
+
+
+class SpentError(Exception):
+    """Nothing was started, and a new login may do better."""
+
+    def __init__(self, error: HostUnreachableError) -> None:
+        self.error = error
+
+
+class Session:
+    def __init__(self, link: Link, idle_limit_s: Callable[[], float]) -> None:
+        self.link = link
+        self._idle_limit_s = idle_limit_s
+        self._changed = threading.Condition()
+        self._users = 0
+        self._commands = 0
+        self._retired = False
+        self._last_end = time.monotonic()
+        link.wire.ping = link.transport.ping
+        link.wire.on_quiet = self._drop_if_idle
+
+    @property
+    def alive(self) -> bool:
+        return bool(self.link.transport.is_active()) and not self.link.wire.failure
+
+    @property
+    def usable(self) -> bool:
+        return self.alive and not self._retired
+
+    def open_command(self) -> paramiko.Channel:
+        """Wait for a turn within sshd's limit. The caller must `release` the channel."""
+        started, refusals = time.monotonic(), 0
+        while True:
+            self._enter(command=True, since=started)
+            try:
+                return self._open(None)
+            except RefusedError:
+                # Its limit is lower than usual, or commands that we let go of are still running.
+                with self._changed:
+                    self._users -= 1
+                    self._commands -= 1
+                    refusals = 0 if self._commands else refusals + 1
+                    if refusals > _PATIENCE_WHEN_ALONE or self._retired:
+                        raise self._full() from None
+                    self._changed.wait(_REFUSAL_PAUSE_S)
+            except BaseException:
+                self.release(command=True)
+                raise
+
+    def open_stream(self, address: str, port: int) -> paramiko.Channel:
+        self._enter(command=False, since=time.monotonic())
+        try:
+            return self._open((address, port))
+        except BaseException as error:
+            self.release(command=False)
+            if not isinstance(error, RefusedError):
+                raise
+            forbidden = str(error) == "open failed" or "prohibited" in str(error)
+            why = "it does not allow forwarding" if forbidden else error
+            raise HostUnreachableError(
+                f"{self.link.route} could not connect to {address}:{port}: {why}.",
+                "Set AllowTcpForwarding yes in its sshd_config."
+                if forbidden
+                else "Check that the machine is on and that something listens on that port.",
+            ) from None
+
+    def release(self, *, command: bool) -> None:
+        with self._changed:
+            self._users -= 1
+            self._commands -= command
+            self._last_end = time.monotonic()
+            self._changed.notify_all()
+            finished = self._retired and not self._users
+        if finished:
+            self.link.close()
+
+    def retire(self) -> None:
+        """Take no more work, and log out once the running work has ended."""
+        with self._changed:
+            self._retired = True
+            self._changed.notify_all()
+            finished = not self._users
+        if finished:
+            self.link.close()
+
+    def lost(self) -> HostUnreachableError:
+        link = self.link
+        why = link.wire.failure or "it was closed"
+        return HostUnreachableError(
+            f"The connection to {link.route} was lost: {why}.{link.proxy_words()}",
+            "Check that the host is on and can be reached.",
+        )
+
+    def _enter(self, *, command: bool, since: float) -> None:
+        with self._changed:
+            while self.usable:
+                if command and time.monotonic() - max(since, self._last_end) > QUEUE_TIMEOUT_S:
+                    # Long commands keep this login to themselves, and the queue gets a new one.
+                    raise self._full()
+                if not command or self._commands < _MAX_COMMANDS:
+                    self._users += 1
+                    self._commands += command
+                    return
+                self._changed.wait(0.5)
+        raise SpentError(self.lost())
+
+    def _open(self, target: tuple[str, int] | None) -> paramiko.Channel:
+        try:
+            return self.link.transport.open(target, OPEN_TIMEOUT_S)
+        except (paramiko.SSHException, EOFError, OSError):
+            if not self.alive:
+                raise SpentError(self.lost()) from None
+        if target:
+            what = f"could not connect to {target[0]}:{target[1]}"
+        else:
+            what = "did not answer"
+            self.retire()
+        raise HostUnreachableError(
+            f"{self.link.route} {what} within {OPEN_TIMEOUT_S:g} s.",
+            "Check that the host is on and can be reached.",
+        )
+
+    def _full(self) -> SpentError:
+        self.retire()
+        return SpentError(
+            HostUnreachableError(
+                f"{self.link.route} let us log in but would not run a command.",
+                "Check MaxSessions in its sshd_config.",
+            )
+        )
+
+    def _drop_if_idle(self) -> None:
+        if not self._users and time.monotonic() - self._last_end > self._idle_limit_s():
+            self.retire()

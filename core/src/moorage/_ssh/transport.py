@@ -1,0 +1,107 @@
+"""What paramiko's transport lacks. Every use of its private names is in this file."""
+
+from __future__ import annotations
+
+import logging
+import threading
+from typing import Any
+
+import paramiko
+from paramiko.common import MSG_CHANNEL_REQUEST, cMSG_CHANNEL_REQUEST, cMSG_GLOBAL_REQUEST
+
+from moorage._ssh.wire import Wire
+
+# Linux's numbers, whatever this machine is. OpenSSH names no other signals.
+_SIGNALS = {
+    "HUP": 1, "INT": 2, "QUIT": 3, "ILL": 4, "ABRT": 6, "FPE": 8, "KILL": 9,
+    "USR1": 10, "SEGV": 11, "USR2": 12, "PIPE": 13, "ALRM": 14, "TERM": 15,
+}  # fmt: skip
+_UNNAMED_SIGNAL = 127
+
+# paramiko logs a traceback for each failure that it also raises.
+_LOG = logging.getLogger("moorage.paramiko")
+_LOG.addHandler(logging.NullHandler())
+_LOG.propagate = False
+logging.getLogger("paramiko").addHandler(logging.NullHandler())
+
+_Base: Any = paramiko.Transport
+
+
+class RefusedError(Exception):
+    """The server would not open a channel. The message is the server's own."""
+
+
+def _handle_request(channel: Any, message: paramiko.Message) -> None:
+    """paramiko ignores a death by signal, which would then look like a broken connection."""
+    request = paramiko.Message(message.get_remainder())
+    if request.get_text() == "exit-signal":
+        request.get_boolean()
+        channel.exit_status = 128 + _SIGNALS.get(request.get_text(), _UNNAMED_SIGNAL)
+        channel.status_event.set()
+    else:
+        channel._handle_request(message)
+
+
+class Transport(_Base):  # type: ignore[misc]
+    _channel_handler_table = {  # noqa: RUF012
+        **_Base._channel_handler_table,
+        MSG_CHANNEL_REQUEST: _handle_request,
+    }
+
+    def __init__(self, wire: Wire) -> None:
+        super().__init__(wire)
+        self.set_log_channel(_LOG.name)
+        self._opening = threading.local()
+        self._refusals: dict[int, str] = {}
+
+    def prefer_host_key(self, kind: str) -> None:
+        """Ask for the recorded kind first, or a host that gained a key would seem changed."""
+        options = self.get_security_options()
+        family = "rsa" if kind == "ssh-rsa" else kind
+        options.key_types = sorted(options.key_types, key=lambda name: family not in name)
+
+    def ping(self) -> None:
+        """Ask for an answer without waiting for it. Only the reading thread may call this."""
+        if self.clear_to_send.is_set():
+            message = paramiko.Message()
+            message.add_byte(cMSG_GLOBAL_REQUEST)
+            message.add_string("keepalive@openssh.com")
+            message.add_boolean(True)
+            self._send_message(message)
+
+    def open(self, target: tuple[str, int] | None, timeout_s: float) -> paramiko.Channel:
+        """Open a TCP stream to `target`, or without one, a channel for a command."""
+        kind = "direct-tcpip" if target else "session"
+        self._opening.number = None
+        try:
+            channel: paramiko.Channel = self.open_channel(
+                kind, target, ("127.0.0.1", 0), timeout=timeout_s
+            )
+        except paramiko.SSHException:
+            if (reason := self._refusals.pop(self._opening.number, None)) is not None:
+                raise RefusedError(reason) from None
+            raise
+        return channel
+
+    def execute(self, channel: paramiko.Channel, command: bytes) -> None:
+        """Start a command without a round trip. A refusal closes the channel."""
+        message = paramiko.Message()
+        message.add_byte(cMSG_CHANNEL_REQUEST)
+        message.add_int(channel.remote_chanid)
+        message.add_string("exec")
+        message.add_boolean(True)
+        message.add_string(command)
+        self._send_user_message(message)
+
+    # paramiko keeps one failure for all threads and drops the server's words, so keep them here.
+
+    def _next_channel(self) -> int:
+        number: int = super()._next_channel()
+        self._opening.number = number
+        return number
+
+    def _parse_channel_open_failure(self, message: paramiko.Message) -> None:
+        failure = paramiko.Message(message.get_remainder())
+        number, _ = failure.get_int(), failure.get_int()
+        self._refusals[number] = "".join(filter(str.isprintable, failure.get_text()))
+        super()._parse_channel_open_failure(message)
