@@ -1,0 +1,194 @@
+"""Installing a release on the head, and removing old ones. `head_build` describes the layout."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import secrets
+import shlex
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path, PurePosixPath
+
+from packaging.requirements import Requirement
+
+from moorage._hosts.render import quote_path
+from moorage._hosts.shell import Shell
+from moorage._model.commands import Command
+from moorage._model.errors import CommandError, MoorageError
+from moorage._shipping import head_build, head_pip
+from moorage._shipping.contents import File
+from moorage._shipping.interpreter import Interpreter, choose
+from moorage._shipping.release import Release
+from moorage._shipping.upload import upload
+from moorage._shipping.wheels import wheels_for, wheels_in
+
+_STORE = "software-v1"
+_BUILD_TIMEOUT_S = 1800
+_START_BUILD = (
+    "import sys; sys.path.insert(0, sys.argv[1] + '/builder'); "
+    "from moorage._shipping.head_build import main; main()"
+)
+_WAYS_OUT = (
+    "In the cluster file, set `controller_python` to a Python 3.10 or later on the head, or "
+    "`controller_wheels` to a local folder of wheels for its platform and Python if it cannot "
+    "reach a package index. Or set `controller: external` and run `moorage autoscale` elsewhere."
+)
+
+_PRUNE = """
+[ -d "$store" ] || exit 0
+cd "$store" && exec 9>>lock || exit
+! type flock &>/dev/null || flock -n 9 || exit 0  # An installation is under way.
+set -e
+for layer in releases/*; do
+    [[ $keep = *" ${layer#*/} "* ]] || { rm -f "$layer/python"; rm -rf "$layer"; }
+done
+for layer in dependencies/*; do
+    for link in releases/*/dependencies; do [ ! "$link" -ef "$layer" ] || continue 2; done
+    rm -f "$layer/whole"; rm -rf "$layer"
+done
+"""
+
+
+def install(
+    shell: Shell,
+    release: Release,
+    root: str,
+    *,
+    python: str | None,
+    wheels: Path | None,
+    say: Callable[[str], None],
+) -> str:
+    """Return the absolute path of an interpreter on the head that imports exactly `release`.
+
+    If it is there already, this takes one command. It is safe to interrupt and to repeat.
+    """
+    offered = wheels_in(wheels) if wheels else []
+    source = [(wheel.name, wheel.stat().st_size) for wheel in offered]
+    key = _key(release.digest, python, source)
+    try:
+        store, intact = _look(shell, root, key)
+        if not intact:
+            interpreter = choose(shell, python, f"{store}/tools", use_index=not wheels, say=say)
+            plan = {
+                "release": f"{store}/releases/{key}",
+                "dependencies": f"{store}/dependencies/"
+                + _key(release.requirements, interpreter, source),
+                "requirements": [_by_name(r) if wheels else r for r in release.requirements],
+                "offline": bool(wheels),
+            }
+            work = f"{store}/work/{secrets.token_hex(8)}"
+            say("Sending the controller to the head")
+            upload(shell, work, _payload(release, plan), "upload its code")
+            _build(shell, work, interpreter, release, offered, say)
+    except CommandError as error:
+        raise MoorageError(
+            f"The head cannot host the controller. {error.cause}", _WAYS_OUT
+        ) from None
+    return f"{store}/releases/{key}/python"
+
+
+def prune(shell: Shell, root: str, keep: Sequence[str]) -> None:
+    """Remove every installation but those of the executables in `keep`."""
+    keys = " ".join(PurePosixPath(executable).parent.name for executable in keep)
+    script = f"store={_store(root)}; keep={shlex.quote(f' {keys} ')}{_PRUNE}"
+    shell.check(Command(script), "remove old controllers from the head", timeout_s=300)
+
+
+def _store(root: str) -> str:
+    return quote_path(f"{root}/{_STORE}" if root.startswith(("/", "~")) else f"~/{root}/{_STORE}")
+
+
+def _key(*parts: object) -> str:
+    return hashlib.sha256(ascii(parts).encode()).hexdigest()[:16]
+
+
+def _look(shell: Shell, root: str, key: str) -> tuple[str, bool]:
+    """Return the store's absolute path, and whether it holds this release in working order."""
+    script = (
+        f"store={_store(root)}\n"
+        'mkdir -p "$store" && cd "$store" || exit\n'
+        f'echo; pwd; "$PWD/releases/{key}/python" -c {shlex.quote(head_build.IS_INTACT)} '
+        "2>/dev/null | head -c 5000; echo ."
+    )
+    output = shell.check(Command(script), f"make the folder {root}")
+    *_, before, last, _ = output.decode(errors="surrogateescape").splitlines()
+    return (before, True) if last == f"{before}/releases/{key}/python" else (last, False)
+
+
+def _by_name(written: str) -> str:
+    """pip would fetch a requirement's URL even when told to use only a folder."""
+    requirement = Requirement(written)
+    requirement.url = None
+    return str(requirement)
+
+
+def _payload(release: Release, plan: object) -> Iterator[tuple[str, File]]:
+    yield "plan.json", File(json.dumps(plan).encode())
+    # With these, no `moorage` that the head's Python may have can come before the builder's.
+    yield "builder/moorage/__init__.py", File(b"")
+    yield "builder/moorage/_shipping/__init__.py", File(b"")
+    for module in (head_build, head_pip):
+        path = Path(str(module.__file__))
+        yield f"builder/moorage/_shipping/{path.name}", File(path.read_bytes())
+    for name, file in release.files.items():
+        yield f"code/{name}", file
+
+
+def _build(
+    shell: Shell,
+    work: str,
+    interpreter: Interpreter,
+    release: Release,
+    offered: list[Path],
+    say: Callable[[str], None],
+) -> None:
+    code = _run_builder(shell, work, interpreter, say)
+    if code == head_build.NEEDS_WHEELS:
+        chosen = wheels_for(release.requirements, offered, interpreter)
+        size = sum(wheel.stat().st_size for wheel in chosen)
+        say(f"Sending the wheels of its dependencies ({size / 1e6:.0f} MB)")
+        files = ((wheel.name, File(wheel.read_bytes())) for wheel in chosen)
+        upload(shell, f"{work}/wheels", files, "upload the wheels")
+        code = _run_builder(shell, work, interpreter, say)
+    if code == head_build.NEEDS_PIP:
+        say("Sending pip, since the head's Python has none")
+        upload(shell, f"{work}/pip", _own_pip(offered), "upload pip")
+        code = _run_builder(shell, work, interpreter, say)
+    if code:
+        raise CommandError(
+            f"{interpreter.path} has no pip that works, and none could be brought from this "
+            "machine. Install pip there, or put its wheel in the `controller_wheels` folder."
+        )
+
+
+def _own_pip(offered: list[Path]) -> Iterator[tuple[str, File]]:
+    places = [wheel for wheel in offered if wheel.name.startswith("pip-")]
+    for place in places or list(head_pip.pips_here())[:1]:
+        for path in place.rglob("*") if place.is_dir() else [place]:
+            if path.is_file() and path.suffix not in (".pyc", ".exe"):
+                yield str(path.relative_to(place.parent)), File(path.read_bytes())
+
+
+def _run_builder(
+    shell: Shell, work: str, interpreter: Interpreter, say: Callable[[str], None]
+) -> int:
+    """Return 0, or the exit code by which the builder asks for more."""
+    lines: list[str] = []
+    unfinished = b""
+
+    def hear(data: bytes) -> None:
+        nonlocal unfinished
+        *finished, unfinished = (unfinished + data).split(b"\n")
+        for line in (line.decode(errors="replace") for line in finished):
+            if line.startswith(head_build.NEWS):
+                say(line.removeprefix(head_build.NEWS))
+            else:
+                lines.append(line)
+
+    # A login shell, because that is where users set their index, proxy and certificates.
+    script = shlex.join([interpreter.path, "-I", "-c", _START_BUILD, work])
+    command = Command(script, login=True, unattended=True)
+    code = shell.run(command, timeout_s=_BUILD_TIMEOUT_S, stdout=hear, stderr=hear).exit_code
+    if code not in (0, head_build.NEEDS_WHEELS, head_build.NEEDS_PIP):
+        raise CommandError("\n".join(lines[-20:]) or f"Its installer ended with exit code {code}.")
+    return code

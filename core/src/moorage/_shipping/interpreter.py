@@ -1,0 +1,121 @@
+"""Choosing the Python that the controller's environment is made from."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from moorage._hosts.render import quote_path
+from moorage._hosts.shell import Shell
+from moorage._model.commands import Command
+from moorage._model.errors import CommandError
+
+_FETCHED_VERSION = "3.12"
+
+# It gives the real file, since a shim or a user's virtual environment may change or go.
+_PROBE = """
+import os, platform, sys
+if sys.version_info < (3, 10):
+    sys.exit("is Python " + platform.python_version())
+try:
+    import ssl, venv, zlib
+except ImportError as error:
+    sys.exit("lacks the module " + str(error.name))
+real = os.path.realpath(getattr(sys, "_base_executable", "") or sys.executable)
+print("usable", sys.version_info[1], platform.machine(), real)
+"""
+
+_CONSIDER = f"""
+consider() {{
+    said=$("$1" -I -c {shlex.quote(_PROBE)} 2>&1 </dev/null) &&
+        [[ $said = *"usable "* ]] && {{ echo "usable ${{said#*usable }}"; exit 0; }}
+    [[ $("$1" -V 2>&1 </dev/null) != "Python 2"* ]] || said="is Python 2"
+    said=${{said%%$'\\n'*}}
+    echo "$1 ${{said:-is not a Python interpreter}}"
+}}
+consider_fetched() {{
+    for python in "$tools"/pythons/*/bin/python3; do [ ! -x "$python" ] || consider "$python"; done
+}}
+"""
+
+_GIVEN = """
+[ -x "$(type -P -- "$python")" ] && consider "$python" || echo "there is no program $python"
+exit 1
+"""
+
+_SEARCH = """
+IFS=: read -ra folders <<<"$PATH"
+for folder in "${folders[@]}"; do
+    [[ $folder = /* ]] || continue
+    for python in "$folder"/python3 "$folder"/python "$folder"/python3.[1-9][0-9]; do
+        [ ! -x "$python" ] || consider "$python"
+    done
+done
+consider_fetched
+exit 1
+"""
+
+# uv's wheel is only a program, so the pip of any old Python can bring it.
+_FETCH = f"""
+unset PYTHONHOME PYTHONPATH PIP_PREFIX PIP_ROOT
+uv=$(PATH=$PATH:~/.local/bin:~/.cargo/bin; type -P uv)
+if [ ! "$uv" ] && [ "$use_index" ]; then
+    uv=$tools/uv/bin/uv
+    for python in $(type -P python3 >/dev/null && echo python3) python; do
+        ! "$uv" --version &>/dev/null || break
+        "$python" -m pip --version &>/dev/null || continue
+        PIP_USER=0 PIP_REQUIRE_VIRTUALENV=0 "$python" -m pip install --quiet --upgrade \\
+            --ignore-requires-python --only-binary :all: --target "$tools/uv" uv || exit
+    done
+fi
+[ -x "$uv" ] || {{ echo "uv is not installed, and could not be installed with pip."; exit 1; }}
+UV_PYTHON_INSTALL_DIR=$tools/pythons UV_PYTHON_INSTALL_BIN=0 \\
+    "$uv" python install {_FETCHED_VERSION} || exit
+consider_fetched
+exit 1
+"""
+
+
+@dataclass(frozen=True)
+class Interpreter:
+    path: str
+    minor: int
+    machine: str
+
+
+def choose(
+    shell: Shell, python: str | None, tools: str, *, use_index: bool, say: Callable[[str], None]
+) -> Interpreter:
+    """Take `python`, else the first that suits on the login shell's PATH, else fetch one into
+    the folder `tools`. Raise `CommandError` with what was wrong with each."""
+    start = f"tools={shlex.quote(tools)}; use_index={'1' if use_index else ''}\n{_CONSIDER}"
+    if python:
+        given = _ask(shell, f"{start}python={quote_path(python)}{_GIVEN}", 60)
+        if isinstance(given, Interpreter):
+            return given
+        raise CommandError(f"`controller_python` must be Python 3.10 or later, but {given}.")
+    found = _ask(shell, start + _SEARCH, 120)
+    if isinstance(found, Interpreter):
+        return found
+    say(f"Fetching Python {_FETCHED_VERSION} with uv, since the head has none that suits")
+    fetched = _ask(shell, start + _FETCH, 900)
+    if isinstance(fetched, Interpreter):
+        return fetched
+    raise CommandError(
+        f"It has no Python 3.10 or later on its PATH{':' if found else '.'}\n"
+        + "".join(f"  {line}\n" for line in found.splitlines())
+        + f"Fetching one with uv failed: {fetched}"
+    )
+
+
+def _ask(shell: Shell, script: str, timeout_s: float) -> Interpreter | str:
+    # A shell of its own takes the login shell's variables without its aliases and options.
+    command = Command(f"command bash -c {shlex.quote(script)}", login=True, unattended=True)
+    result = shell.run(command, timeout_s=timeout_s)
+    said = (result.stdout + result.stderr).decode(errors="replace").strip()
+    answer = said.rpartition("\n")[2]
+    if result.exit_code or not answer.startswith("usable "):
+        return said[-2000:]
+    _, minor, machine, path = answer.split(" ", 3)
+    return Interpreter(path, int(minor), machine)

@@ -1,0 +1,28 @@
+"""Sending files to a folder on the head, as one stream."""
+
+from __future__ import annotations
+
+import shlex
+import tarfile
+from collections.abc import Iterable, Iterator
+
+from moorage._hosts.shell import Shell
+from moorage._model.commands import Command
+from moorage._shipping.contents import File
+
+
+def upload(shell: Shell, folder: str, files: Iterable[tuple[str, File]], doing: str) -> None:
+    """`files` is read as it is sent, so only one of them need be in memory."""
+    place = shlex.quote(folder)
+    script = f"mkdir -p {place} && cd {place} && tar -xmof -"
+    shell.check(Command(script, stdin=_archive(files)), doing, timeout_s=1800)
+
+
+def _archive(files: Iterable[tuple[str, File]]) -> Iterator[bytes]:
+    for path, file in files:
+        header = tarfile.TarInfo(path)
+        header.size = len(file.data)
+        header.mode = 0o755 if file.executable else 0o644
+        padding = bytes(-header.size % tarfile.BLOCKSIZE)
+        yield header.tobuf(tarfile.GNU_FORMAT) + file.data + padding
+    yield bytes(2 * tarfile.BLOCKSIZE)
