@@ -80,6 +80,12 @@ def fill_defaults(document: dict[str, Any]) -> None:
                 holder[key] = [c.replace("\r\n", "\n").removesuffix("\r") for c in holder[key]]
 
 
+def refuse_blank_name(draft: Draft) -> None:
+    """Other empty keys take their defaults, but the default name may be another cluster's."""
+    if draft.document.get("cluster_name", "") is None:
+        draft.reject(("cluster_name",), "This is empty.", "Give the cluster a name.")
+
+
 def check_core_keys(draft: Draft, provider: Provider | None) -> None:
     auth = draft.document["auth"]
     if auth.get("ssh_proxy_use_node_id") and not auth.get("ssh_proxy_command"):

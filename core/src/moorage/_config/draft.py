@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import Any, TypeVar
 
 from moorage._config.source import Source, in_line_order
-from moorage._config.tree import KeyPath
+from moorage._config.tree import KeyPath, walk_to
 from moorage._model.errors import ConfigError, Problem, explain
 
 _Answer = TypeVar("_Answer")
 
 TYPES = "available_node_types"
+
+_SECRET_KEY = re.compile(r"secret|token|passw|credential|key$", re.I)
 
 
 class Draft:
@@ -25,6 +29,7 @@ class Draft:
         self._doubts: set[KeyPath] = set()
         self._above_doubts: set[KeyPath] = set()
         self._wrong: list[KeyPath] = []
+        self._secrets = sorted(_secrets_in(walk_to(document, ("provider",))), key=len, reverse=True)
         for problem in map(source.locate_original, source.problems):
             self.problems.append(problem)
             if problem.path and not problem.warning:
@@ -41,7 +46,8 @@ class Draft:
 
     def report(self, problem: Problem) -> None:
         if not self.doubted(tuple(problem.path)):
-            self.problems.append(self.source.locate(problem))
+            masked = replace(problem, cause=self._mask(problem.cause), fix=self._mask(problem.fix))
+            self.problems.append(self.source.locate(masked))
 
     def error(self, path: KeyPath, cause: str, fix: str) -> None:
         self.report(Problem(path, cause, fix))
@@ -98,6 +104,21 @@ class Draft:
         if self.failed:
             raise ConfigError(problem for problem in problems if not problem.warning)
         return problems
+
+    def _mask(self, text: str) -> str:
+        """Hide credentials that a plugin's message or exception repeats."""
+        for secret in self._secrets:
+            text = text.replace(secret, "***")
+        return text
+
+
+def _secrets_in(block: object, *, secret: bool = False) -> Iterator[str]:
+    if isinstance(block, dict):
+        for key, value in block.items():
+            hidden = key != "type" and (secret or bool(_SECRET_KEY.search(key)))
+            yield from _secrets_in(value, secret=hidden)
+    elif secret and isinstance(block, str) and len(block) >= 6 and not re.fullmatch("<.*>", block):
+        yield from {block, repr(block)[1:-1], " ".join(block.split()) or block}
 
 
 def blame(plugin: str, error: BaseException) -> tuple[str, str]:

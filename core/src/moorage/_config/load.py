@@ -50,6 +50,7 @@ def load_config(
     draft = Draft(written, cluster_document(written, catalog))
     _override(draft, overrides)
     check_values(draft, draft.document)
+    core_keys.refuse_blank_name(draft)
 
     owner, provider = selection.find_provider(draft, catalog) or (None, None)
     runner_keys = core_keys.runner_keys(catalog)
@@ -75,8 +76,9 @@ def load_config(
         draft.finish()
     config = build_config(draft.document, tuple(runner.name for _, runner in runners))
     if owner and provider and _fit_for_plugins(draft):
-        for plugin, offer in ((owner, provider), *runners):
-            _run_check(draft, plugin, offer, config)
+        _run_check(draft, owner, provider, config)
+        for plugin, runner in runners:
+            _run_check(draft, plugin, runner, config)
     return Loaded(config, draft.finish(), written)
 
 
@@ -150,7 +152,11 @@ def _run_check(
     draft: Draft, owner: Plugin, offer: Provider | Runner, config: ClusterConfig
 ) -> None:
     def report() -> None:
-        for problem in offer.check(config):
-            draft.report(problem)
+        try:
+            for problem in offer.check(config):
+                draft.report(problem)
+        except LookupError:
+            if draft.sound(()):  # Otherwise it may have missed a value that was set aside.
+                raise
 
     draft.ask(owner.name, ("provider",) if isinstance(offer, Provider) else (offer.name,), report)

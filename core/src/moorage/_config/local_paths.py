@@ -22,7 +22,9 @@ _KEYS: dict[KeyPath, tuple[str, Callable[[str], bool]]] = {
 
 
 def resolve_local_paths(draft: Draft, *, launching: bool) -> None:
-    mounts = [("file_mounts", target) for target in draft.document.get("file_mounts", {})]
+    mounts: list[KeyPath] = [
+        ("file_mounts", target) for target in draft.document.get("file_mounts", {})
+    ]
     keys = {**dict.fromkeys(mounts, ("file or folder", os.path.exists)), **_KEYS}
     for key, (noun, exists) in keys.items():
         if (written := walk_to(draft.document, key)) is None:

@@ -47,14 +47,17 @@ def _is_json(text: str) -> bool:
 
 
 def _json_as_yaml(text: str) -> str:
-    """Respell, line for line, the JSON that YAML refuses: tabs and surrogate pairs."""
+    """Respell, line for line, the JSON that YAML misreads: tabs, surrogate pairs, Unicode's line
+    ends, and a line end between a key and its colon."""
 
     def join_pair(escape: re.Match[str]) -> str:
         character = json.loads(f'"{escape[1]}"') if escape[1] else None
         return f"\\U{ord(character):08x}" if character else escape[0]
 
     pair = r"(\\u[dD][89abAB]..\\u[dD][c-fC-F]..)|\\."
-    return re.sub(pair, join_pair, text.replace("\t", " "))
+    text = text.replace("\t", " ").replace("\u2028", r"\u2028").replace("\u2029", r"\u2029")
+    text = re.sub(r'"( *\n[ \n]*):', r'":\1', text)
+    return re.sub(pair, join_pair, text)
 
 
 class _Parser:
@@ -78,7 +81,7 @@ class _Parser:
     def _value(self, event: Any, path: KeyPath) -> Written:
         line = event.start_mark.line + 1
         if isinstance(event, yaml.AliasEvent):
-            return self._alias(event.anchor, path, line)
+            return self._alias(str(event.anchor), path, line)
         values, characters, deepest = self._values, self._characters, self._deepest
         self._deepest = 0
         self._spend(1, len(getattr(event, "value", "")), len(path), line)

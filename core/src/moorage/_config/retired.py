@@ -59,7 +59,7 @@ def place_minimum(draft: Draft, *, types_from_provider: bool) -> None:
 
 def _convert(draft: Draft, defaults: Mapping[str, Any]) -> None:
     document = draft.document
-    offered = dict(defaults.get(TYPES, {}))
+    offered: dict[Any, dict[str, Any]] = dict(defaults.get(TYPES, {}))
     fallbacks = [offered.pop(defaults.get("head_node_type"), {}), next(iter(offered.values()), {})]
     first = next(key for key in _CONVERTED if document.get(key))
     cause = "head_node and worker_nodes are retired, and are read as two node types."

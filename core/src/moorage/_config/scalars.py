@@ -23,7 +23,7 @@ def value_of(event: Any, is_json: bool) -> Any:
     if len(text) > _LONGEST_NUMBER or ":" in text:
         return text
     if is_json:
-        return text if event.style else json.loads(text)
+        return text if event.style else json.loads(text or "null")
     tag = event.tag or _RESOLVER.resolve(yaml.ScalarNode, text, event.implicit)
     if tag not in _TYPED:
         return text

@@ -18,8 +18,9 @@ from moorage._model.extensions import Provider, Runner
 def find_provider(draft: Draft, catalog: Catalog) -> tuple[Plugin, Provider] | None:
     path = ("provider", "type")
     name = walk_to(draft.document, path)
-    if not name or not isinstance(name, str):
+    if name in (None, "") or isinstance(name, dict | list):
         return None
+    name = str(name)
     try:
         owner, provider = catalog.owner(Provider, name), catalog.find(Provider, name)
     except MoorageError as error:
@@ -104,7 +105,8 @@ def _turn_on(
     draft.sweep()
     if not draft.sound((key,), *paths):
         return None
-    if not draft.ask(owner.name, (key,), lambda: runner.enabled(copy.deepcopy(document))):
+    shown = {key: {}, **copy.deepcopy(document)}
+    if not draft.ask(owner.name, (key,), lambda: runner.enabled(shown)):
         return None
     defaults = draft.ask(owner.name, (key,), lambda: from_python(dict(runner.defaults)).plain())
     document[key] = {**(defaults or {}), **document.get(key, {})}

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from moorage._hooks.catalog import Catalog
 
 Kind = Literal["provider", "key", "plugin", "kind"]
-"""A `provider.type`, a top-level key, a plugin's name, or the `kind` of a file in another format."""
+"""A `provider.type`, a top-level key, a plugin's name, or another format's `kind`."""
 
 
 def install_hint(kind: Kind, name: str) -> str | None:

@@ -6,6 +6,8 @@ import re
 
 import yaml
 
+from moorage._config.tree import TOO_DEEP
+
 ODD_SPACES = "\u00a0\u2002\u2003\u2009\u200b\u202f\u3000"
 CURLY_QUOTES = "\u2018\u2019\u201c\u201d\u201e"
 
@@ -23,9 +25,10 @@ _BY_LINE = (
     (f"^ *[{ODD_SPACES}]|[:-][{ODD_SPACES}]", *ODD_SPACE),
     (_START + r"\{[{%#]", "This line holds an unrendered template.", RENDER_IT),
     (r"^(?:<{7}|={7}|>{7})", "This line marks a merge conflict.", "Resolve the conflict."),
+    (r"^```", "This line is a Markdown fence.", "Remove it, and the one that closes it."),
 )
 _BY_PROBLEM = (
-    ("escape|hexdecimal|hexadecimal", "Use single quotes, or double the backslash."),
+    ("escape|hex", "Use single quotes, or double the backslash."),
     ("quoted scalar", "Close the quote that opens here."),
     ("flow", "Check the commas and brackets. If this is text, put all of it in quotes."),
     ("simple key", "Put a colon and a space after the key, or indent the line further."),
@@ -42,14 +45,23 @@ def diagnose(error: yaml.MarkedYAMLError, text: str) -> tuple[str, str, int]:
     )
     at = at or 1
     said = f"{error.problem} {error.context or ''}"
+    if "nesting depth" in said:
+        return TOO_DEEP, "Flatten them.", at
     # For an unfinished quote, bracket or key, the parser stops well after the mistake.
-    unfinished = re.search("quoted scalar|flow|simple key", said) and "escape" not in said
+    unfinished = (
+        re.search("quoted scalar|flow|simple key", said)
+        and "escape" not in said
+        and "hex" not in said
+    )
     suspects = [opened, at] if unfinished and opened else [at]
     for number in suspects:
         for pattern, cause, fix in _BY_LINE:
             if re.search(pattern, lines[number - 1]):
                 return cause, fix, number
 
+    above = next((n for n in range(at - 1, 0, -1) if not re.match(r" *(#|$)", lines[n - 1])), at)
+    if re.search(f":[{ODD_SPACES}]", lines[above - 1]):
+        return *ODD_SPACE, above
     if "mapping values" in said and re.search(r"\S: .*:(?: |$)", lines[at - 1][:2000]):
         return "YAML reads the second ': ' on this line as another key.", QUOTE_IT, at
     fix = next((fix for pattern, fix in _BY_PROBLEM if re.search(pattern, said)), "")
