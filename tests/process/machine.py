@@ -34,6 +34,7 @@ class Cluster:
     def __init__(self, state_dir, **settings):
         self.config = ClusterConfig("test", {"type": "process", **settings}, "head", {}, 9)
         self.context = Context(self.config, Path(state_dir), ssh=None)
+        self.state = str(state_dir)
         self.token = secrets.token_hex(16)
         self._types = {}
         self._plugins = pluggy.PluginManager("moorage")

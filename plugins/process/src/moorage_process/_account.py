@@ -29,6 +29,10 @@ export -f ray
 # Left to search, Ray may pick another cluster on this machine.
 if [ -f {address_file} ]; then export RAY_ADDRESS="$(< {address_file})"; fi
 """
+_NO_BOOTSTRAP_CONFIG = """\
+# Empty on purpose. Without this file, Ray's head asks the clouds' metadata servers where it is,
+# even when usage statistics are off.
+"""
 
 
 def user_variables() -> dict[str, str]:
@@ -72,6 +76,7 @@ def make_account(
     # /etc/profile resets PATH. Both files restore it, so that a mount may replace ~/.bashrc.
     for name in (".bash_profile", ".bashrc"):
         (home / name).write_text(f". {shlex.quote(str(profile))}\n")
+    (home / "ray_bootstrap_config.yaml").write_text(_NO_BOOTSTRAP_CONFIG)
     return {
         **inherited,
         "PATH": path,

@@ -22,12 +22,14 @@ _COMMAND_KEYS = (
 )
 _SAME_COMMAND = r"[^;&|\n]*"
 _ACTION = r"""["']?(?:[ \t]+--logging-\w+[= ]\S+)*[ \t]+["']?(start|stop)(?![\w-])"""
-_OTHER_PATH = r"(?:sudo|doas|su|uvx|(?:uv|conda|mamba|micromamba|poetry|pipenv|pipx|pixi|pdm) +run)"
+# Programs that look for `ray` on a PATH of their own.
+_OTHER_PATH = (
+    r"sudo|doas|su|uvx|env\s+(?:-i|PATH=\S*)|command\s+-p"
+    r"|(?:uv|conda|mamba|micromamba|poetry|pipenv|pipx|pixi|pdm)\s+run"
+)
 _PAST_THE_SHIM = re.compile(
-    rf"""(?:/ray|\bray\.scripts(?:\.scripts)?|\bray/scripts/scripts\.py
-    |(?<![\w-])(?:{_OTHER_PATH.replace(" ", "[ ]")}|env[ ]+-i|env[ ]+PATH=\S*|command[ ]+-p)
-        \s{_SAME_COMMAND}(?<![\w-])ray){_ACTION}""",
-    re.VERBOSE,
+    r"(?:/ray|\bray\.scripts\.scripts|\bray/scripts/scripts\.py"
+    rf"|(?<![\w-])(?:{_OTHER_PATH})\s{_SAME_COMMAND}(?<![\w-])ray){_ACTION}"
 )
 _KILL_BY_NAME = re.compile(
     rf"\b(?:pkill|killall)\s{_SAME_COMMAND}(?<![\w-])(?:ray|raylet|gcs_server)\b"

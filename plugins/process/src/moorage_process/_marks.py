@@ -23,6 +23,8 @@ VARIABLE = "MOORAGE_PROCESS_MARK"
 LIMIT: int | None = getattr(psutil, "RLIMIT_LOCKS", None)
 
 _LOWEST = 1 << 61
+# Long enough for a Ray node to tell its head that it is leaving.
+_GRACE_S = 2
 _KILL_TIMEOUT_S = 20
 
 
@@ -43,8 +45,9 @@ def take_mark(mark: int) -> None:
             resource.setrlimit(LIMIT, (mark, resource.getrlimit(LIMIT)[1]))
 
 
-def end(marks: Collection[int], grace_s: float) -> list[int]:
+def end(marks: Collection[int], *, force: bool = False) -> list[int]:
     """End the processes with these marks, politely at first. Return the ids of any that live on."""
+    grace_s = 0 if force else _GRACE_S
     started = time.monotonic()
     doomed: set[psutil.Process] = set()
     while True:

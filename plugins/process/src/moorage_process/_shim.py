@@ -22,7 +22,6 @@ DASHBOARD_VARIABLE = "MOORAGE_PROCESS_DASHBOARD"
 
 _OBJECT_STORE_BYTES = 256 << 20
 _OPEN_FILES = 65536
-_GRACE_S = 5
 # Port 0 leaves the choice to the kernel as Ray binds, so no two hosts can race for one.
 _KERNEL_PORTS = (
     "--object-manager-port",
@@ -34,6 +33,12 @@ _KERNEL_PORTS = (
     "--runtime-env-agent-port",
     "--metrics-export-port",
 )
+
+_DEFAULT_VARIABLES = {
+    "RAY_enable_worker_prestart": "0",
+    "RAY_prestart_worker_first_driver": "0",
+    "DASHBOARD_METRIC_PORT": "0",
+}
 
 
 @dataclass(frozen=True)
@@ -75,15 +80,15 @@ def _stop(host: _Host, options: Sequence[str]) -> None:
     if "--help" in options:
         print("Usage: ray stop [--force]\n\n  End this host's Ray, and no other on this machine.")
         return
-    grace_s = 0 if {"-f", "--force"} & set(options) else _GRACE_S
-    if survivors := _marks.end({_marks.ray_mark(host.mark)}, grace_s):
+    force = "-f" in options or "--force" in options
+    if survivors := _marks.end({_marks.ray_mark(host.mark)}, force=force):
         sys.exit(f"These processes of this host's Ray would not end: {str(survivors)[1:-1]}.")
     host.address_file.unlink(missing_ok=True)
 
 
 def _start(host: _Host, command: Sequence[str], options: Sequence[str]) -> NoReturn:
     # Of a repeated option, Ray takes the last.
-    defaults = [f"--object-store-memory={_OBJECT_STORE_BYTES}"]
+    defaults = [f"--object-store-memory={_OBJECT_STORE_BYTES}", "--num-gpus=0"]
     forced = [f"--node-ip-address={LOOPBACK}", f"--temp-dir={host.ray_dir}"]
     forced += [f"{option}=0" for option in _KERNEL_PORTS]
     if "--head" in options:
@@ -147,7 +152,7 @@ def _without(option: str, options: Sequence[str]) -> list[str]:
 
 def _become_ray(arguments: Sequence[str]) -> NoReturn:
     python = shutil.which("python") or sys.executable  # The user may have activated another.
-    os.execv(python, [python, Path(__file__).with_name("_confined_ray.py"), *arguments])
+    os.execv(python, [python, str(Path(__file__).with_name("_confined_ray.py")), *arguments])
 
 
 if __name__ == "__main__":

@@ -28,8 +28,6 @@ from moorage_process._host import LocalHost
 from moorage_process._ports import LOOPBACK
 
 _RECORD = "node.json"
-# Long enough for a Ray node to tell its head that it is leaving.
-_GRACE_S = 2
 
 
 class NodeStore:
@@ -127,7 +125,7 @@ class NodeStore:
 
     def _wipe_hosts(self, folder: Path, record: Mapping[str, Any]) -> None:
         marks = {*record["marks"], *map(_marks.ray_mark, record["marks"])}
-        if survivors := _marks.end(marks, _GRACE_S):
+        if survivors := _marks.end(marks):
             raise TransientError(
                 f"These processes of {folder.name} would not end: {str(survivors)[1:-1]}.",
                 "If they run as another user, end them yourself.",
