@@ -5,10 +5,10 @@ from __future__ import annotations
 import os
 import posixpath
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from moorage._hosts.shell import Shell
-from moorage._sync.entries import SECOND, Entry, join
+from moorage._sync.entries import SECOND, Entry, clash, join
 from moorage._sync.remote import Survey, deadline_s, host_path, survey
 from moorage._sync.tree import Branch, Tree
 
@@ -19,6 +19,8 @@ xargs -0 bash -c 'while [[ $1 == F* ]]; do roots+=("${1#F}"); shift; done
 [ -z "$roots" ] || followed "${roots[@]}"
 eval "$LOOK"; :' bash || exit
 """
+# How exactly each kind of tar sets times, in nanoseconds.
+_TIME_UNITS = {"gnu": 1, "bsd": 1000, "other": SECOND}
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,13 +32,14 @@ class Item:
     entry: Entry
     present: Entry | None
     is_root: bool
+    time_unit: int = 1
 
     @property
     def is_sent(self) -> bool:
         """Whether a file or link has to travel."""
         if self.entry.is_folder:
             return False
-        return not (self.present and self.present.has_content_of(self.entry))
+        return not (self.present and self.present.has_content_of(self.entry, self.time_unit))
 
     @property
     def size(self) -> int:
@@ -50,7 +53,7 @@ class Item:
 
     @property
     def differs(self) -> bool:
-        if self.present is None or self.is_sent:
+        if self.present is None or self.present.kind != self.entry.kind or self.is_sent:
             return True
         return not self.entry.is_link and self.present.mode != self.mode
 
@@ -105,7 +108,8 @@ def pending(shell: Shell, tree: Tree) -> Transfer:
             changes[index].append(item)
 
     folders = {path: item for path, (_, item) in winners.items() if item.entry.is_folder}
-    coarse = not host.tar or any(entry.ctime % SECOND == 0 for entry in host.followed.values())
+    times = [_TIME_UNITS[host.tar], *(entry.ctime for entry in host.followed.values())]
+    coarse = any(time % SECOND == 0 for time in times)
     files = [item for items in changes for item in items if not item.entry.is_folder]
     return Transfer(
         files=len(files),
@@ -134,24 +138,28 @@ def _items(branch: Branch, host: Survey) -> Iterator[Item]:
     there = host.followed.get(target)
     if not branch.is_folder and (branch.target.endswith("/") or (there and there.is_folder)):
         if there and not there.is_folder:
-            Entry.at(os.path.dirname(branch.source), follow=True).check_replaces(
-                there, host.absolute(target), "on the host"
-            )
+            raise clash("folder", there, host.absolute(target), "on the host")
         target = join(target, branch.name)
         there = host.followed.get(target)
 
+    unit = _TIME_UNITS[host.tar]
     for name, entry in branch.entries.items():
         path = join(target, name)
         present = host.entries.get(path)
-        if not name and there and (entry.is_folder or there.has_content_of(entry)):
-            present = there
         path = host.absolute(path)
-        yield Item(join(branch.source, name), path, entry, present, not name or path == host.home)
+        is_root = not name or path == host.home
+        item = Item(join(branch.source, name), path, entry, present, is_root, unit)
+        if not name and there:
+            # A link to a file is replaced, unless it leads to what would take its place.
+            followed = replace(item, present=there)
+            if entry.is_folder or not followed.differs or _is_its_own_target(followed):
+                item = followed
+        yield item
 
 
 def _is_its_own_target(item: Item) -> bool:
     """Whether the host sees the source itself, which differs only as it changed since the scan."""
-    if not item.present or item.present.inode != item.entry.inode:
+    if not item.present:
         return False
     try:
         return item.present.is_between(item.entry, Entry.at(item.source, follow=item.is_root))

@@ -7,6 +7,7 @@ import posixpath
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from pathlib import PurePath
 
 from moorage._hosts.shell import Shell
 from moorage._model.config import Mount
@@ -57,8 +58,7 @@ def _item(source: str, path: str, entry: Entry, *, is_root: bool, named: bool = 
         present = Entry.at(path.rstrip("/") or "/")
         if is_root and not named and present.is_link:
             there = Entry.at(path, follow=True)
-            same = there.has_content_of(entry) and there.inode == entry.inode
-            present = there if entry.is_folder or same else present
+            present = there if entry.is_folder or there.inode == entry.inode else present
     return Item(source, path.rstrip("/") or "/", entry, present, is_root)
 
 
@@ -67,13 +67,12 @@ def _redirects(item: Item, targets: Sequence[str]) -> bool:
     if not item.entry.is_link:
         return False
     folder, name = os.path.split(item.path)
-    place = (os.path.realpath(folder), name.casefold())
-    for target in targets:
-        while (parts := os.path.split(target.rstrip("/")))[1]:
-            target = parts[0]
-            if parts[1].casefold() == place[1] and os.path.realpath(target) == place[0]:
-                return True
-    return False
+    return any(
+        step.name.casefold() == name.casefold()
+        and os.path.realpath(step.parent) == os.path.realpath(folder)
+        for target in map(PurePath, targets)
+        for step in (target, *target.parents)
+    )
 
 
 def _apply(shell: Shell, host: Survey, source: str, items: Sequence[Item]) -> list[Item]:

@@ -63,26 +63,32 @@ class Entry:
             return "special file"
         return "file" if self.is_file else "folder" if self.is_folder else "link"
 
-    def has_content_of(self, source: Entry) -> bool:
+    def has_content_of(self, source: Entry, time_unit: int = 1) -> bool:
+        """Compare a copy with its source. The tool that made it cuts times to `time_unit`."""
         if self.kind != source.kind:
             return False
         if not self.is_file:
             return self.link == source.link
-        # Tools and file systems cut times to seconds, microseconds or 100 ns.
-        cut = (source.mtime - source.mtime % unit for unit in (1, 100, 1000, SECOND))
+        # So do some file systems, which shows in the change time.
+        units = (time_unit, *(unit for unit in (100, 1000, SECOND) if self.ctime % unit == 0))
+        cut = (source.mtime - source.mtime % unit for unit in (1, *units))
         return self.size == source.size and self.mtime in cut
 
     def is_between(self, earlier: Entry, later: Entry) -> bool:
         """Whether this is the very file that the other side saw before and after."""
-        same_inode = earlier.inode == self.inode == later.inode
-        return same_inode and earlier.ctime <= self.ctime <= later.ctime
+        start = earlier.ctime - (0 if self.ctime % SECOND else earlier.ctime % SECOND)
+        return self.inode == later.inode and start <= self.ctime <= later.ctime
 
     def check_replaces(self, present: Entry, path: str, side: str) -> None:
         if present.is_special or present.is_folder != self.is_folder:
-            raise MoorageError(
-                f"Could not put a {self.kind} at {shown(path)} {side}: a {present.kind} is there.",
-                "Move or remove it, or choose another target.",
-            )
+            raise clash(self.kind, present, path, side)
+
+
+def clash(kind: str, present: Entry, path: str, side: str) -> MoorageError:
+    return MoorageError(
+        f"Could not put a {kind} at {shown(path)} {side}: a {present.kind} is there.",
+        "Move or remove it, or choose another target.",
+    )
 
 
 def join(folder: str, name: str) -> str:

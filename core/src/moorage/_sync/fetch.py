@@ -25,7 +25,7 @@ Wanted = Mapping[str, tuple[str, Entry]]
 _PACK = {
     "gnu": 'tar --no-unquote -chf - "$@" || [ $? = 1 ]',
     "bsd": 'COPYFILE_DISABLE=1 tar --format gnutar -chf - "$@"',
-    "": 'tar -chf - "$@"',
+    "other": 'tar -chf - "$@"',
 }
 
 

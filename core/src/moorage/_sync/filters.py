@@ -65,6 +65,7 @@ class _Rule:
     name_only: bool
     folders_only: bool
     excludes: bool
+    folder_suffix: bytes
 
 
 @dataclass(frozen=True)
@@ -88,8 +89,10 @@ class Rules:
         whole = b"/" + os.fsencode(path)
         name = whole.rpartition(b"/")[2]
         for rule in self.rules:
-            applies = is_folder or not rule.folders_only
-            if applies and rule.regex.fullmatch(name if rule.name_only else whole):
+            if rule.folders_only and not is_folder:
+                continue
+            text = name if rule.name_only else whole
+            if rule.regex.fullmatch(text + rule.folder_suffix if is_folder else text):
                 return rule.excludes
         return False
 
@@ -105,13 +108,10 @@ def _rule(pattern: bytes, folder: str = "", *, excludes: bool = True) -> _Rule:
     else:
         start = b".*/"
 
-    if not re.search(rb"[*?[]", pattern):
-        body = re.escape(pattern)
-    elif pattern.endswith(b"/***"):
-        body = _translate(pattern[:-4]) + b"(?:/.*)?"
-    else:
-        body = _translate(pattern)
-    return _Rule(re.compile(start + body, re.DOTALL), name_only, folders_only, excludes)
+    body = _translate(pattern) if re.search(rb"[*?[]", pattern) else re.escape(pattern)
+    # `a/***` stands for the folder as well as what is in it.
+    suffix = b"/" if pattern.endswith(b"***") else b""
+    return _Rule(re.compile(start + body, re.DOTALL), name_only, folders_only, excludes, suffix)
 
 
 def _translate(pattern: bytes) -> bytes:

@@ -51,11 +51,11 @@ class Survey:
     unreadable: set[str] = field(default_factory=set)
     home: str = ""
     now: int = 0
-    tar: str = ""
+    tar: str = "other"
     has_gzip: bool = False
 
     def absolute(self, path: str) -> str:
-        return posixpath.join(self.home, path.removeprefix("./")).removesuffix("/.")
+        return posixpath.join(self.home, path.removeprefix("./")).removesuffix("/.") or "/"
 
 
 def survey(shell: Shell, script: str, stdin: bytes, doing: str, timeout_s: float) -> Survey:
@@ -90,7 +90,7 @@ def _parse(records: Iterable[bytes]) -> Survey:
             case b"N":
                 found.now = int(text) * SECOND
             case b"T":
-                found.tar = "gnu" if "GNU tar" in text else "bsd" if "bsdtar" in text else ""
+                found.tar = "gnu" if "GNU tar" in text else "bsd" if "bsdtar" in text else "other"
             case b"Z":
                 found.has_gzip = bool(text)
             case b".":

@@ -1,0 +1,169 @@
+import os
+import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+import pytest
+
+from moorage._hosts.local import LocalConnection
+from moorage._hosts.shell import Shell
+from moorage._model.config import Mount
+from moorage._model.errors import MoorageError
+from moorage._sync.filters import Filters
+from moorage._sync.tree import Tree, scan
+from moorage._sync.upload import copied_mounts, keep_copy, pending, upload
+
+
+def tree_of(place, mounts, **options):
+    mounts = [Mount(target, str(place / source)) for target, source in mounts.items()]
+    return scan(mounts, Filters(("*.pyc",)), contents=True, **options)
+
+
+def test_an_empty_tree_costs_no_command(local, host):
+    tree = tree_of(local, {"~/t": "absent"}, missing_ok=True) + Tree()
+    assert not tree
+    assert not upload(host.shell, tree)
+    assert keep_copy(host.shell, tree, "~/copy") == ()
+    assert host.commands == 0
+
+
+def test_pending_changes_nothing_and_saves_the_upload_a_command(local, host):
+    local.put({"s/f": "text"})
+    tree = tree_of(local, {"relative": "s"})
+    known = pending(host.shell, tree)
+    assert (known.files, known.bytes, host.read()) == (1, 4, {})
+    assert upload(host.shell, tree, known) == known
+    assert (host.read(), host.commands) == ({"relative/f": "text"}, 2)
+
+
+def test_the_digest_follows_files_modes_links_and_targets(local):
+    local.put({"s/f": "one", "s/l": "->a"})
+    digests = [tree_of(local, {"t": "s"}).digest]
+    local.put({"s/left-out.pyc": ""})
+    assert tree_of(local, {"t": "s"}).digest == digests[0]
+    for change in (
+        lambda: (local / "s/f").write_text("two"),
+        lambda: (local / "s/f").chmod(0o700),
+        lambda: (local / "s/f").rename(local / "s/g"),
+        lambda: ((local / "s/l").unlink(), local.put({"s/l": "->b"})),
+        lambda: local.put({"s/d/": ""}),
+    ):
+        change()
+        digests.append(tree_of(local, {"t": "s"}).digest)
+    assert len({*digests, tree_of(local, {"other": "s"}).digest}) == 7
+
+
+def test_the_later_of_two_mounts_wins_for_good(local, host):
+    local.put({"s/f": "first", "s/data": "->/here/only", "f": "second", "data/x": ""})
+    tree = tree_of(local, {"~/t": "s", "t/data": "data"})
+    tree += tree_of(local, {str(host / "t/f"): "f"})
+    upload(host.shell, tree)
+    assert host.read("t") == {"f": "second", "data/x": ""}
+    assert not pending(host.shell, tree)
+
+
+def test_a_source_that_is_its_own_target_is_left_alone(host):
+    host.put({"s/log": "one", "s/saved": "one", "real": "text", "link": "->real"})
+    tree = tree_of(host, {"~/s": "s", "~/link": "link"})
+    (host / "s/log").write_text("one, two")
+    host.put({"draft": "two, three"})
+    (host / "draft").rename(host / "s/saved")
+    (host / "real").write_text("more text")
+    assert not upload(host.shell, tree)
+    assert (host / "link").is_symlink()
+
+
+def test_a_file_that_vanishes_is_named(local, host):
+    local.put({"s/a": "", "s/gone": ""})
+    tree = tree_of(local, {"t": "s"})
+    (local / "s/gone").unlink()
+    with pytest.raises(MoorageError, match="s/gone: No such file"):
+        upload(host.shell, tree)
+    assert host.read() == {}
+
+
+@pytest.mark.parametrize("cut_at", [0, 1536, 5000, 2_001_536, 2_002_460])
+def test_an_interrupted_upload_leaves_the_old_file_and_the_next_finishes(local, host, cut_at):
+    local.put({"s/f": "x" * 2_000_000})
+    host.put({"t/f": "old"})
+    tree = tree_of(local, {"t": "s"})
+    host.change = lambda command: (
+        command
+        if isinstance(command.stdin, bytes)
+        else replace(command, stdin=b"".join(command.stdin)[:cut_at])
+    )
+    with pytest.raises(MoorageError, match="Could not upload to"):
+        upload(host.shell, tree)
+    assert host.read() == {"t/f": "old"}
+    host.change = lambda command: command
+    upload(host.shell, tree)
+    assert host.read("t") == local.read("s")
+
+
+def test_what_a_crash_left_behind_is_removed_once_it_is_old(local, host):
+    local.put({"s/f": ""})
+    host.put({"t/.moorage-partial.old/f": "", "t/.moorage-partial.busy/f": ""})
+    os.utime(host / "t/.moorage-partial.old", (0, 0))
+    upload(host.shell, tree_of(local, {"t": "s"}))
+    assert host.read("t") == {"f": "", ".moorage-partial.busy/f": ""}
+
+
+def test_hosts_that_share_a_home_sync_at_once(local, host):
+    local.put({f"s/{n % 5}/{n}": str(n) * 1000 for n in range(50)} | {"s/l": "->1"})
+    tree = tree_of(local, {"a/b": "s"})
+
+    def sync(_):
+        upload(host.shell, tree)
+        keep_copy(host.shell, tree, "copy")
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(sync, range(4)))
+    files = local.read("s").items()
+    assert host.read() == {f"{at}/{n}": text for n, text in files for at in ("a/b", "copy/0")}
+
+
+def test_a_large_file_is_streamed(local, host):
+    with open(local / "big", "wb") as file:
+        file.truncate(30_000_000)
+    tree = tree_of(local, {"big": "big"})
+    tracemalloc.start()
+    try:
+        upload(host.shell, tree)
+        assert tracemalloc.get_traced_memory()[1] < 5_000_000
+    finally:
+        tracemalloc.stop()
+    assert (host / "big").stat().st_size == 30_000_000
+
+
+def test_a_kept_copy_passes_exactly_the_tree_on(local, host, tmp_path, monkeypatch):
+    files = {"-a\n/$b": "text", "empty/": "", "link": "->-a\n", "run": ""}
+    local.put({f"s/{name}": text for name, text in files.items()} | {"one": "1", "two": "2"})
+    (local / "s/run").chmod(0o700)
+    (local / "s/empty").chmod(0o750)
+    host.put({"t/own": "not the tree's"})
+    tree = tree_of(local, {"~/t": "s", "~": "one", "~/renamed": "two"})
+    upload(host.shell, tree)
+
+    mounts = keep_copy(host.shell, tree, "~/.moorage/my copy")
+    host.put({"t/run": "changed by a job"})
+    assert keep_copy(host.shell, tree, "~/.moorage/my copy") == mounts
+    assert copied_mounts(tree, "~/.moorage/my copy") == mounts
+
+    monkeypatch.setenv("HOME", str(host.path))
+    worker = type(local)(tmp_path / "worker")
+    shell = Shell(LocalConnection(worker.path))
+    copy = scan(mounts, Filters(), contents=True)
+    upload(shell, copy)
+    assert worker.read() == {f"t/{n}": t for n, t in files.items()} | {"one": "1", "renamed": "2"}
+    assert (worker.mode("t/run"), worker.mode("t/empty")) == (0o700, 0o750)
+    assert pending(host.shell, copy).files == 1
+
+
+def test_a_copy_that_fails_leaves_nothing(local, host):
+    local.put({"s/a": "", "s/b": ""})
+    tree = tree_of(local, {"t": "s"})
+    upload(host.shell, tree)
+    (host / "t/b").unlink()
+    with pytest.raises(MoorageError, match="t/b"):
+        keep_copy(host.shell, tree, "copies/one")
+    assert host.read("copies") == {}
