@@ -4,40 +4,58 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from moorage._model.demand import Demand, Request
+from moorage._model.demand import Demand, Request, Strategy
 from moorage._model.sizing import Member
 from moorage._planner.sizing.fleet import Fleet
 from moorage._planner.sizing.groups import GroupPlacer
 from moorage._planner.sizing.ledger import Ledger, Miss, Outcome
 from moorage._planner.sizing.market import Market
-from moorage._planner.sizing.needs import Need, Wanted, tally
+from moorage._planner.sizing.needs import Need, Wanted, bundles_of, tally
 from moorage._planner.sizing.wording import describe, listing
 
 
 def attempt(demand: Demand, members: Sequence[Member], market: Market) -> Outcome:
-    outcomes = [_pass(demand, members, market, floor_first=True)]
+    """The best of a few passes, since nodes bought for one part of the demand serve the others."""
+    outcomes = [_pass(demand, Ledger(market, members))]
     if demand.floor and (demand.requests or demand.groups):
-        # Nodes bought for either count for the other too, and which saves more varies.
-        outcomes.append(_pass(demand, members, market, floor_first=False))
+        outcomes.append(_pass(demand, Ledger(market, members), floor_first=True))
+    several = demand.groups and len(demand.groups) + len(demand.requests) > 1
+    # Pooling could hide from the failover bound what a stand-in costs for one part.
+    if several and outcomes[0].orders and not any(miss.reason for miss in outcomes[0].misses):
+        outcomes.append(_pass(demand, Ledger(market, members), pooled=True))
     return min(outcomes, key=lambda outcome: outcome.score(market))
 
 
 def _pass(
-    demand: Demand, members: Sequence[Member], market: Market, *, floor_first: bool
+    demand: Demand, ledger: Ledger, *, floor_first: bool = False, pooled: bool = False
 ) -> Outcome:
-    ledger = Ledger(market, members)
     _meet_minimums(ledger)
-    if demand.floor and floor_first:
+    if floor_first:
         _meet(demand.floor, ledger, ledger.fleet(totals=True), floor=True)
+    proposed = _propose(demand, ledger) if pooled else []
     if demand.requests or demand.groups:
         fleet = ledger.fleet(totals=False)
         groups = GroupPlacer(ledger, fleet)
         groups.place(demand.groups)
         _meet(demand.requests, ledger, fleet, floor=False)
+        fleet.drop(ledger.confirm(proposed))
         groups.hold_early_nodes()
     if demand.floor and not floor_first:
         _meet(demand.floor, ledger, ledger.fleet(totals=True), floor=True)
+    for member in proposed:
+        ledger.outcome.needed.pop(member.name, None)
     return ledger.outcome
+
+
+def _propose(demand: Demand, ledger: Ledger) -> list[Member]:
+    """Put up the nodes that would be best if bundles were tasks, for groups and tasks to share."""
+    wanted = tally(demand.requests)
+    for group in demand.groups:
+        packed = group.strategy is Strategy.STRICT_PACK
+        wanted.update(bundles_of(group) if packed else tally(group.bundles))
+    fleet = ledger.fleet(totals=False)
+    left = fleet.place(wanted, fleet.candidates(wanted)).left
+    return ledger.propose(ledger.market.quote(left, ledger.allowance).lots)
 
 
 def _meet_minimums(ledger: Ledger) -> None:

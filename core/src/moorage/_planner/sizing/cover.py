@@ -6,10 +6,16 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+from moorage._planner.sizing.choice import choose
 from moorage._planner.sizing.fills import Bin, Fill
 from moorage._planner.sizing.kinds import Allowance, Kind
 from moorage._planner.sizing.needs import Need, Wanted, hardest_first
-from moorage._planner.sizing.rounding import Draft, greedy, search
+from moorage._planner.sizing.rounding import Draft
+
+_BATCH = 40
+"""The most needs that are planned together."""
+_MOST_BATCHES = 4
+"""With more batches than this, each gets only a greedy choice."""
 
 
 @dataclass(frozen=True)
@@ -45,33 +51,28 @@ def cost_of(lots: Iterable[Lot]) -> float:
     return sum(lot.kind.cost * lot.count for lot in lots)
 
 
-def cover(wanted: Wanted, kinds: Sequence[Kind], allowance: Allowance) -> list[Lot]:
+def cover(wanted: Wanted, kinds: Sequence[Kind], allowance: Allowance, effort: int) -> list[Lot]:
     """Meet as much as the limits allow. A later selector gets only what earlier ones leave."""
     lots: list[Lot] = []
     left = Counter(wanted)
     for choice in range(max((len(need.selectors) for need in left), default=0)):
-        needs = sorted((n for n in left if choice < len(n.selectors)), key=hardest_first)
-        narrowed = [Need(need.amounts, (need.selectors[choice],)) for need in needs]
-        draft = _solve(narrowed, Draft(tuple(left[need] for need in needs), allowance), kinds)
-        found = [Lot(fill, count, needs) for fill, count in draft.picks]
-        lots += found
-        left -= load_of(found)
-        allowance = draft.allowance
+        usable = [kind for kind in kinds if allowance.of(kind.name)]
+        narrowed = {
+            need: Need(need.amounts, (need.selectors[choice],))
+            for need in sorted(left, key=hardest_first)
+            if choice < len(need.selectors)
+        }
+        needs = [need for need in narrowed if any(k.holds(narrowed[need]) for k in usable)]
+        # Dealt out like cards, so that each batch has small needs to fill the large ones' gaps.
+        batches = -(-len(needs) // _BATCH)
+        for batch in (needs[first::batches] for first in range(batches)):
+            alone = [narrowed[need] for need in batch]
+            bins = [Bin(kind, alone) for kind in usable if allowance.of(kind.name)]
+            if bins := [each for each in bins if each.holds]:
+                start = Draft(tuple(left[need] for need in batch), allowance)
+                draft = choose(start, bins, effort // batches if batches <= _MOST_BATCHES else 0)
+                found = [Lot(fill, count, batch) for fill, count in draft.picks]
+                lots += found
+                left -= load_of(found)
+                allowance = draft.allowance
     return lots
-
-
-def _solve(needs: Sequence[Need], start: Draft, kinds: Sequence[Kind]) -> Draft:
-    bins = [Bin(kind, needs) for kind in kinds if start.allowance.of(kind.name)]
-    bins = [each for each in bins if each.holds]
-    values = [
-        min((b.kind.rank / min(b.holds[n], count) for b in bins if n in b.holds), default=0.0)
-        for n, count in enumerate(start.counts)
-    ]
-    start = Draft(
-        tuple(c if v else 0 for c, v in zip(start.counts, values, strict=True)), start.allowance
-    )
-    best = greedy(start, bins, values)
-    if any(best.counts):
-        toll = 1000 * max(each.kind.rank for each in bins)
-        best = min(best, greedy(start, bins, values, toll), key=lambda draft: draft.score)
-    return search(start, best, bins, values, 300)

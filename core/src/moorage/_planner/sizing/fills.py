@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 from moorage._planner.sizing.kinds import Block, Kind
@@ -28,6 +29,13 @@ class Fill:
     def repeats(self, counts: Sequence[int]) -> int:
         """How many such nodes `counts` would fill."""
         return min([counts[need] // count for need, count in self.load.items()])
+
+    def within(self, counts: Sequence[int]) -> Fill:
+        """The same node without what `counts` does not have."""
+        builder = _Builder(counts)
+        for block, hosts, load in self.layout:
+            builder.add(block, hosts, partial(_clipped, load))
+        return builder.fill(self.kind)
 
 
 class _Item(NamedTuple):
@@ -109,25 +117,52 @@ class Bin:
         lead: tuple[int, float] | None = None,
     ) -> Fill:
         """Fill greedily by value, after giving a share of each host to the `lead` need."""
-        left = list(counts)
-        total: Load = {}
-        layout = []
+        builder = _Builder(counts)
         for number, space in self._spaces:
-            items = space.ranked(left, values, stress)
+            items = space.ranked(builder.left, values, stress)
             if lead:
                 first = [item for item in items if item.need == lead[0]]
                 items[:0] = [i._replace(most=max(int(i.most * lead[1]), 1)) for i in first]
-            hosts = space.hosts
-            while hosts and (load := space.pack(items, left)):
-                times = min(hosts, *[left[need] // count for need, count in load.items()])
-                for need, count in load.items():
-                    left[need] -= count * times
-                    total[need] = total.get(need, 0) + count * times
-                layout.append((number, times, load))
-                hosts -= times
-        return Fill(self.kind, total, tuple(layout))
+            builder.add(number, space.hosts, partial(space.pack, items))
+        return builder.fill(self.kind)
 
-    def fills(self, counts: Sequence[int], values: Sequence[float]) -> Iterator[Fill]:
-        """A greedy fill for each guess at which resource is scarce."""
-        for stress in range(min(self._dimensions, 4)) if self._dimensions > 1 else (-1,):
-            yield self.fill(counts, values, stress)
+    def fills(
+        self, counts: Sequence[int], values: Sequence[float], *, thorough: bool = False
+    ) -> Iterator[Fill]:
+        """A greedy fill for each guess at which resource is scarce, or at which need to favour."""
+        stresses = range(min(self._dimensions, 4)) if self._dimensions > 1 else (-1,)
+        if not thorough:
+            yield from (self.fill(counts, values, stress) for stress in stresses)
+            return
+        yield self.fill(counts, values)
+        for need in self.holds:
+            if counts[need] and values[need]:
+                for stress in stresses:
+                    yield self.fill(counts, values, stress, (need, 0.5))
+
+
+class _Builder:
+    """A fill in the making."""
+
+    def __init__(self, counts: Sequence[int]) -> None:
+        self.left = list(counts)
+        self._load: Load = {}
+        self._layout: list[tuple[int, int, Load]] = []
+
+    def add(self, block: int, hosts: int, pack: Callable[[Sequence[int]], Load]) -> None:
+        """Load hosts with what `pack` takes from the rest, repeating a load while it lasts."""
+        left = self.left
+        while hosts and (load := pack(left)):
+            times = 1 if hosts == 1 else min(hosts, *[left[n] // c for n, c in load.items()])
+            for need, count in load.items():
+                left[need] -= count * times
+                self._load[need] = self._load.get(need, 0) + count * times
+            self._layout.append((block, times, load))
+            hosts -= times
+
+    def fill(self, kind: Kind) -> Fill:
+        return Fill(kind, self._load, tuple(self._layout))
+
+
+def _clipped(load: Load, counts: Sequence[int]) -> Load:
+    return {need: min(count, counts[need]) for need, count in load.items() if counts[need]}

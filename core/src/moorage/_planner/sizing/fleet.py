@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Container, Iterable, Mapping, Sequence
+from collections.abc import Collection, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import chain, islice
 
@@ -114,6 +114,11 @@ class Fleet:
                     hosts[index].take(lot.needs[number], count)
                 hosts[index].free.pop(SEAT, None)
         self.hosts += hosts
+
+    def drop(self, names: Collection[str]) -> None:
+        if names:
+            self.hosts = [host for host in self.hosts if host.member.name not in names]
+            self._open.clear()
 
     def _idle(self, host: Host) -> bool:
         return host.member.spare and host.member.name not in self._needed

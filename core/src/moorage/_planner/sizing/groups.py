@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from moorage._model.demand import Group, LabelTerm, Strategy
@@ -35,9 +35,9 @@ class GroupPlacer:
         self._missed: list[Group] = []
 
     def place(self, groups: Sequence[Group]) -> None:
-        loose = [group for group in groups if self._is_loose(group)]
+        loose = [group for group in groups if _is_loose(group)]
         for group in groups:
-            if not self._is_loose(group):
+            if not _is_loose(group):
                 self._place_one(group)
         for group in self._place_together(loose):
             self._place_one(group)
@@ -47,19 +47,11 @@ class GroupPlacer:
         staying = [member for member in self._ledger.members if not member.leaving]
         if not any(member.spare for member in staying):
             return
-        allowance = Allowance.left_by(
-            staying, self._market.kinds.values(), self._market.max_workers
-        )
+        allowance = self._ledger.allowance_beside(staying)
         for group in self._missed:
             found = (self._quotes(self._sites(o, group.id), allowance) for o in options_of(group))
             if quotes := next(filter(None, found), None):
                 self._commit(quotes[0][0].placement, [], f"{_named([group])}, which waits for more")
-
-    def _is_loose(self, group: Group) -> bool:
-        """Whether its bundles can be packed as if they were tasks."""
-        if group.strategy is Strategy.STRICT_SPREAD or group.same_label or group.fallbacks:
-            return False
-        return group.strategy is not Strategy.STRICT_PACK or group.id not in self._started
 
     def _place_together(self, groups: list[Group]) -> list[Group]:
         """Let groups share nodes, which is cheaper and faster. Returns those still to place."""
@@ -111,13 +103,12 @@ class GroupPlacer:
         self._missed.append(group)
         return self._ledger.outcome.misses.append(Miss(group, reason))
 
-    def _quotes(
-        self, sites: Sequence[_Site] | Iterator[_Site], allowance: Allowance
-    ) -> list[tuple[_Site, Quote]]:
+    def _quotes(self, sites: Iterable[_Site], allowance: Allowance) -> list[tuple[_Site, Quote]]:
         """The sites that would hold the whole group if every type were available, best first."""
         single = replace(allowance, total=min(allowance.total, 1))
         quotes = [
-            (s, self._market.quote(s.rest, single if s.one_node else allowance)) for s in sites
+            (s, self._market.quote(s.rest, single if s.one_node else allowance, thorough=False))
+            for s in sites
         ]
         whole = [(s, quote) for s, quote in quotes if load_of(quote.first_choice) == s.rest]
         return sorted(whole, key=lambda w: sum(o.kind.rank * o.count for o in w[1].first_choice))
@@ -163,6 +154,11 @@ class GroupPlacer:
 
     def _commit(self, placement: Placement, lots: list[Lot], purpose: str) -> None:
         self._ledger.commit(self._fleet, placement, lots, lambda _: purpose)
+
+
+def _is_loose(group: Group) -> bool:
+    """Whether its bundles can be packed as if they were tasks."""
+    return not (group.strategy is Strategy.STRICT_SPREAD or group.same_label or group.fallbacks)
 
 
 def _named(groups: Sequence[Group]) -> str:

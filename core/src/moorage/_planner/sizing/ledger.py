@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
@@ -13,6 +14,9 @@ from moorage._planner.sizing.fleet import Fleet, Placement
 from moorage._planner.sizing.kinds import Allowance, Kind
 from moorage._planner.sizing.market import Market
 from moorage._planner.sizing.needs import Need, Wanted
+from moorage._planner.sizing.wording import listing
+
+_NEEDED_FOR = "needed for "
 
 
 @dataclass(frozen=True)
@@ -49,11 +53,6 @@ class Outcome:
         return self.shortfall, rank, len(self.needed)
 
 
-def as_pending(kind: Kind, serial: int) -> Member:
-    """The member that an ordered node will be."""
-    return Member(f"<new {serial}>", kind.name, kind.offer.hosts, pending=True)
-
-
 class Ledger:
     """Keeps the members, the allowance and the outcome in step as nodes are ordered."""
 
@@ -61,18 +60,37 @@ class Ledger:
         self.market = market
         self.members = list(members)
         self.outcome = Outcome()
-        kinds = market.kinds.values()
-        self.allowance = Allowance.left_by(members, kinds, market.max_workers)
+        self.allowance = self.allowance_beside(members)
+        self._serials = itertools.count(len(members))
+
+    def allowance_beside(self, members: Iterable[Member]) -> Allowance:
+        return Allowance.left_by(members, self.market.kinds.values(), self.market.max_workers)
 
     def fleet(self, *, totals: bool) -> Fleet:
         return Fleet(self.members, self.market.lens, self.outcome.needed, totals=totals)
 
     def order(self, kind: Kind, count: int, reason: str) -> list[Member]:
-        added = [as_pending(kind, len(self.members) + index) for index in range(count)]
-        self.members += added
-        self.allowance = self.allowance.less({kind.name: count})
         self.outcome.orders.append(Order(kind.name, count, reason))
-        return added
+        return self._add(kind, count, spare=False)
+
+    def propose(self, lots: Iterable[Lot]) -> list[Member]:
+        """Add empty nodes as spare members, to be ordered only if something comes to need them."""
+        return [member for lot in lots for member in self._add(lot.kind, lot.count, spare=True)]
+
+    def confirm(self, proposed: Sequence[Member]) -> set[str]:
+        """Order the proposed nodes that are needed, and withdraw and name the others."""
+        needed = self.outcome.needed
+        withdrawn = {member.name for member in proposed} - needed.keys()
+        reasons: dict[str, list[str]] = {}
+        for member in proposed:
+            if member.name in needed:
+                reasons.setdefault(member.node_type or "", []).append(needed[member.name])
+        for name, each in reasons.items():
+            purposes = [reason.removeprefix(_NEEDED_FOR) for reason in dict.fromkeys(each)]
+            self.outcome.orders.append(Order(name, len(each), f"for {listing(purposes)}"))
+        self.members = [m for m in self.members if m.name not in withdrawn]
+        self.allowance = self.allowance_beside(self.members)
+        return withdrawn
 
     def commit(
         self,
@@ -86,7 +104,7 @@ class Ledger:
         for name, need in fleet.commit(placement).items():
             if need not in reasons:
                 count = sum(count for _, other, count in placement.spots if other == need)
-                reasons[need] = f"needed for {purpose({need: count})}"
+                reasons[need] = _NEEDED_FOR + purpose({need: count})
             self.outcome.needed[name] = reasons[need]
         lots = list(lots)
         for name, count in nodes_in(lots).items():
@@ -95,3 +113,12 @@ class Ledger:
             for lot in alike:
                 for _ in range(lot.count):
                     fleet.add(next(added), lot)
+
+    def _add(self, kind: Kind, count: int, *, spare: bool) -> list[Member]:
+        added = [
+            Member(f"<new {serial}>", kind.name, kind.offer.hosts, pending=True, spare=spare)
+            for serial in itertools.islice(self._serials, count)
+        ]
+        self.members += added
+        self.allowance = self.allowance.less({kind.name: count})
+        return added

@@ -13,6 +13,11 @@ from moorage._planner.sizing.kinds import Allowance, Kind
 from moorage._planner.sizing.needs import Lens, Need, Wanted
 from moorage._planner.sizing.wording import sold_out
 
+_EFFORT = 2400
+"""About how many ways to fill a node are tried for one thorough quote."""
+_MODEST_QUOTES = 100
+"""After this many different questions, a quote that need not be thorough is merely greedy."""
+
 
 @dataclass(frozen=True)
 class Quote:
@@ -46,14 +51,16 @@ class Market:
         """Whether something may stand in for a first choice that is unavailable."""
         return self.multiple == float("inf") or cost <= self.multiple * first_cost * (1 + 1e-9)
 
-    def quote(self, wanted: Wanted, allowance: Allowance) -> Quote:
-        first = self._cover(wanted, allowance, in_stock=False)
+    def quote(self, wanted: Wanted, allowance: Allowance, *, thorough: bool = True) -> Quote:
+        first = self._cover(wanted, allowance, thorough, in_stock=False)
         lots = [lot for lot in first if lot.kind.offer.unavailable is None]
         blocked: dict[Need, str] = {}
         for kind in dict.fromkeys(lot.kind for lot in first):
             if kind.offer.unavailable is not None:
                 lost = [lot for lot in first if lot.kind is kind]
-                found = self._cover(load_of(lost), allowance.less(nodes_in(lots)), in_stock=True)
+                found = self._cover(
+                    load_of(lost), allowance.less(nodes_in(lots)), thorough, in_stock=True
+                )
                 taken = self._within_bound(found, lost)
                 too_dear = load_of(found) - load_of(taken)
                 for need in load_of(lost) - load_of(taken):
@@ -61,14 +68,19 @@ class Market:
                 lots += taken
         return Quote(lots, Counter(wanted) - load_of(lots), first, blocked)
 
-    def _cover(self, wanted: Wanted, allowance: Allowance, *, in_stock: bool) -> list[Lot]:
+    def _cover(
+        self, wanted: Wanted, allowance: Allowance, thorough: bool, *, in_stock: bool
+    ) -> list[Lot]:
         # No more nodes than needs are ever bought, so larger allowances are all the same question.
         most = min(sum(wanted.values()), allowance.total)
         limits = {name: min(count, most) for name, count in allowance.each.items()}
-        key = frozenset(wanted.items()), tuple(limits.values()), most, in_stock
+        key = frozenset(wanted.items()), tuple(limits.values()), most, thorough, in_stock
         if key not in self._covers:
             kinds = [k for k in self.kinds.values() if not in_stock or k.offer.unavailable is None]
-            self._covers[key] = cover(wanted, kinds, Allowance(limits, most))
+            effort = (
+                _EFFORT if thorough else _EFFORT // 8 if len(self._covers) < _MODEST_QUOTES else 0
+            )
+            self._covers[key] = cover(wanted, kinds, Allowance(limits, most), effort)
         return self._covers[key]
 
     def _within_bound(self, found: list[Lot], lost: list[Lot]) -> list[Lot]:

@@ -62,7 +62,7 @@ def search(
     start: Draft, best: Draft, bins: Sequence[Bin], values: Sequence[float], effort: int
 ) -> Draft:
     """Look depth first for something better than `best`, trying about `effort` fills."""
-    stack = [start]
+    stack = [start] if any(start.counts) else []
     seen: dict[object, float] = {}
     while stack and effort > 0:
         draft = stack.pop()
