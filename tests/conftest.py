@@ -6,6 +6,8 @@ import pytest
 
 from tests.support import sealed
 
+pytest_plugins = ["tests.lab.fixtures"]
+
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_configure(config):

@@ -1,4 +1,4 @@
-"""The private keys to offer a host: from files and the agent, with a passphrase as a last resort."""
+"""The keys to offer a host: from files and the agent, with a passphrase as a last resort."""
 
 from __future__ import annotations
 
@@ -41,7 +41,7 @@ class Keyring:
     def offers(
         self, route: Route, troubles: list[MoorageError]
     ) -> Iterator[tuple[str, paramiko.PKey]]:
-        """Yield keys with their names, best first, and add to `troubles` why others are unusable."""
+        """Yield keys with their names, best first, and note in `troubles` those that fail."""
         with closing(_Agent(enabled=not self._settings.on_head)) as agent:
             locked = []
             anything_goes = not route.named_keys_only
