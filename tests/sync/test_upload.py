@@ -1,4 +1,5 @@
 import os
+import shutil
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -119,6 +120,7 @@ def test_hosts_that_share_a_home_sync_at_once(local, host):
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(sync, range(4)))
     files = local.read("s").items()
+    (host / "copy/0/.moorage-origin-1").unlink()
     assert host.read() == {f"{at}/{n}": text for n, text in files for at in ("a/b", "copy/0")}
 
 
@@ -156,7 +158,21 @@ def test_a_kept_copy_passes_exactly_the_tree_on(local, host, tmp_path, monkeypat
     upload(shell, copy)
     assert worker.read() == {f"t/{n}": t for n, t in files.items()} | {"one": "1", "renamed": "2"}
     assert (worker.mode("t/run"), worker.mode("t/empty")) == (0o700, 0o750)
-    assert pending(host.shell, copy).files == 1
+    assert not pending(shell, copy)
+
+
+def test_a_kept_copy_does_not_roll_back_the_files_it_was_taken_from(host):
+    host.put({"s/edited": "old", "s/d/e/removed": "", "file": "old"})
+    tree = tree_of(host, {str(host / "s"): "s", "~": "file"})
+    mounts = keep_copy(host.shell, tree, str(host / "copy"))
+    host.put({"s/edited": "newer", "file": "newer"})
+    shutil.rmtree(host / "s/d/e")
+
+    assert not upload(host.shell, scan(mounts, Filters(), contents=True))
+
+    shutil.rmtree(host / "s")
+    upload(host.shell, scan(mounts, Filters(), contents=True))
+    assert host.read("s") == {"edited": "old", "d/e/removed": ""}
 
 
 def test_a_copy_that_fails_leaves_nothing(local, host):

@@ -5,10 +5,11 @@ from __future__ import annotations
 import os
 import posixpath
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
 from moorage._hosts.shell import Shell
 from moorage._sync.entries import SECOND, Entry, clash, join
+from moorage._sync.plan import Item, Plan, Transfer
 from moorage._sync.remote import Survey, deadline_s, host_path, survey
 from moorage._sync.tree import Branch, Tree
 
@@ -21,68 +22,6 @@ eval "$LOOK"; :' bash || exit
 """
 # How exactly each kind of tar sets times, in nanoseconds.
 _TIME_UNITS = {"gnu": 1, "bsd": 1000, "other": SECOND}
-
-
-@dataclass(frozen=True, slots=True)
-class Item:
-    """A local entry, its absolute path on the host, and what is there now."""
-
-    source: str
-    path: str
-    entry: Entry
-    present: Entry | None
-    is_root: bool
-    time_unit: int = 1
-
-    @property
-    def is_sent(self) -> bool:
-        """Whether a file or link has to travel."""
-        if self.entry.is_folder:
-            return False
-        return not (self.present and self.present.has_content_of(self.entry, self.time_unit))
-
-    @property
-    def size(self) -> int:
-        return self.entry.size if self.entry.is_file else 0
-
-    @property
-    def mode(self) -> int:
-        """The mode that it is to have. A target folder that exists keeps its own."""
-        keeps = self.is_root and self.entry.is_folder
-        return (self.present if keeps and self.present else self.entry).mode
-
-    @property
-    def differs(self) -> bool:
-        if self.present is None or self.present.kind != self.entry.kind or self.is_sent:
-            return True
-        return not self.entry.is_link and self.present.mode != self.mode
-
-
-@dataclass(frozen=True)
-class Plan:
-    changes: tuple[tuple[Item, ...], ...] = ()
-    """For each branch, parents first."""
-    folders: dict[str, Item] = field(default_factory=dict)
-    """All of the tree's folders by their path on the host, changed or not."""
-    whole_seconds: bool = False
-    """The host may drop the fractions of times."""
-    has_gzip: bool = False
-
-
-@dataclass(frozen=True)
-class Transfer:
-    """The files and links that a sync changes, and the bytes that it sends for them.
-
-    It is true if anything changes, even a folder alone.
-    """
-
-    files: int = 0
-    bytes: int = 0
-    folders: int = 0
-    plan: Plan = field(default_factory=Plan, repr=False, compare=False)
-
-    def __bool__(self) -> bool:
-        return bool(self.files or self.folders)
 
 
 def pending(shell: Shell, tree: Tree) -> Transfer:
@@ -154,14 +93,29 @@ def _items(branch: Branch, host: Survey) -> Iterator[Item]:
             followed = replace(item, present=there)
             if entry.is_folder or not followed.differs or _is_its_own_target(followed):
                 item = followed
-        yield item
+        if not (branch.origin and item.differs and _is_origin(branch, name, target, host)):
+            yield item
+
+
+def _is_origin(branch: Branch, name: str, target: str, host: Survey) -> bool:
+    """Whether the host shares the file that a kept copy was taken from, and it has changed since.
+
+    It may be the user's own source, which an old copy must not roll back. A file that has been
+    removed is judged by the nearest folder that is left.
+    """
+    while name and join(target, name) not in host.entries:
+        name = posixpath.dirname(name)
+    present = host.entries[join(target, name)] if name else host.followed.get(target)
+    return _is_same_file(present, branch.entries[name], join(branch.origin, name), follow=not name)
 
 
 def _is_its_own_target(item: Item) -> bool:
     """Whether the host sees the source itself, which differs only as it changed since the scan."""
-    if not item.present:
-        return False
+    return _is_same_file(item.present, item.entry, item.source, follow=item.is_root)
+
+
+def _is_same_file(present: Entry | None, scanned: Entry, path: str, *, follow: bool) -> bool:
     try:
-        return item.present.is_between(item.entry, Entry.at(item.source, follow=item.is_root))
+        return present is not None and present.is_between(scanned, Entry.at(path, follow=follow))
     except OSError:
         return False

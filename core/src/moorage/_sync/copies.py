@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from moorage._hosts.shell import Shell
 from moorage._model.commands import Command
 from moorage._model.config import Mount
-from moorage._sync.entries import PARTIAL, join, shown
+from moorage._sync.entries import ORIGIN, PARTIAL, join, shown
 from moorage._sync.remote import (
     PRELUDE,
     calls,
@@ -67,10 +67,13 @@ def copied_mounts(tree: Tree, folder: str) -> tuple[Mount, ...]:
 def _steps(index: int, branch: Branch) -> Iterator[str]:
     target = host_path(branch.target)
     yield f'copy="$stage/{index}"; mkdir "$copy"'
+    yield f'origin={shlex.quote(target)}; [[ $origin == /* ]] || origin="$PWD/$origin"'
     if not branch.is_folder:
         name = shlex.quote(branch.name)
-        yield f'file={shlex.quote(target)}; [ ! -d "$file" ] || file="$file"/{name}'
-        yield f'cp -pL "$file" "$copy"/{name}'
+        yield f'[ ! -d "$origin" ] || origin="$origin"/{name}'
+        yield f'cp -pL "$origin" "$copy"/{name}'
+    yield f'ln -s "$origin" "$copy/{ORIGIN}"'
+    if not branch.is_folder:
         return
 
     folders = {f"./{path}": entry for path, entry in branch.entries.items() if entry.is_folder}

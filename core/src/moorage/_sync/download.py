@@ -11,11 +11,11 @@ from pathlib import PurePath
 
 from moorage._hosts.shell import Shell
 from moorage._model.config import Mount
-from moorage._sync.compare import Item, Transfer
 from moorage._sync.entries import SECOND, Entry, explained, join
 from moorage._sync.fetch import fetch, replacing
 from moorage._sync.filters import Filters
 from moorage._sync.listing import list_source, select
+from moorage._sync.plan import Item, Transfer
 from moorage._sync.remote import Survey, host_path
 from moorage._sync.tree import top_name
 

@@ -13,6 +13,8 @@ from moorage._model.errors import MoorageError
 SECOND = 10**9
 # Files wait under this name beside their place until they are whole.
 PARTIAL = ".moorage-partial."
+# In a kept copy, a link to the target that it was taken from. The number is its format version.
+ORIGIN = ".moorage-origin-1"
 
 
 @dataclass(frozen=True, slots=True)

@@ -10,7 +10,7 @@ from functools import cached_property, partial
 
 from moorage._model.config import Mount
 from moorage._model.errors import MoorageError
-from moorage._sync.entries import PARTIAL, Entry, explained, join, shown
+from moorage._sync.entries import ORIGIN, PARTIAL, Entry, explained, join, shown
 from moorage._sync.filters import Filters, Rules
 
 
@@ -21,6 +21,8 @@ class Branch:
     source: str
     target: str
     entries: Mapping[str, Entry] = field(repr=False)
+    origin: str = ""
+    """If the source is a kept copy, the path on this machine that it was taken from."""
 
     @property
     def is_folder(self) -> bool:
@@ -79,9 +81,12 @@ def scan(
         source = join(os.getcwd(), source) if not os.path.isabs(source) else source
         if root.is_folder:
             entries = {"": root, **_walk(source, name, rules)}
-            branches.append(Branch(source, join(mount.target or "~", name), entries))
+            origin = join(source, ORIGIN) if entries.pop(ORIGIN, None) else ""
+            branches.append(Branch(source, join(mount.target or "~", name), entries, origin))
         else:
-            branches.append(Branch(source, mount.target, {"": root}))
+            origin = join(os.path.dirname(source), ORIGIN)
+            origin = origin if os.path.islink(origin) else ""
+            branches.append(Branch(source, mount.target, {"": root}, origin))
     return Tree(tuple(branches))
 
 

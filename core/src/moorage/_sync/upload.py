@@ -17,9 +17,10 @@ from moorage._hosts.shell import Shell
 from moorage._model.commands import Command
 from moorage._model.errors import CommandError
 from moorage._sync import archive
-from moorage._sync.compare import Item, Plan, Transfer, pending
+from moorage._sync.compare import pending
 from moorage._sync.copies import copied_mounts, keep_copy
 from moorage._sync.entries import PARTIAL, SECOND, shown
+from moorage._sync.plan import Item, Plan, Transfer
 from moorage._sync.remote import PRELUDE, calls, deadline_s, grouped_calls, whole_script
 from moorage._sync.tree import Tree
 
