@@ -60,13 +60,13 @@ class HeadChannel:
                 "Ray's token holds characters that cannot be sent.",
                 "Use one line of ASCII, such as `ray get-auth-token --generate` makes.",
             )
+        path = f"/ray.rpc.{method}"
         metadata = (("authorization", f"Bearer {self._token}"),) if self._token else ()
         with self._lock:
             channel = self._channel = self._channel or grpc.insecure_channel(self.address, _OPTIONS)
         try:
-            reply: bytes = channel.unary_unary(f"/ray.rpc.{method}")(
-                request, timeout=self._timeout_s, metadata=metadata
-            )
+            call: grpc.UnaryUnaryMultiCallable[bytes, bytes] = channel.unary_unary(path)
+            reply = call(request, timeout=self._timeout_s, metadata=metadata)
         except grpc.RpcError as error:
             code, details = error.code(), error.details() or ""
         except ValueError:  # Another thread has just closed the channel.
