@@ -11,6 +11,7 @@ from __future__ import annotations
 
 import fcntl
 import json
+import platform
 import shlex
 import shutil
 import subprocess
@@ -82,7 +83,8 @@ class _Build:
         command += ["--quiet", "--no-input", "--disable-pip-version-check"]
         if offline:
             command += ["--no-index", "--no-cache-dir", "--find-links", wheels.as_uri()]
-        failure = f"pip could not install its dependencies from {source}"
+        suiting = f"Python {platform.python_version()} on {platform.machine()}"
+        failure = f"pip could not install its dependencies for {suiting} from {source}"
         self._call(command, failure, pip_variables({} if offline else settings))
         self._compile(self._dependencies, jobs=0)
         return 0
