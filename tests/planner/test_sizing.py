@@ -89,6 +89,7 @@ MET = [
          CPUS, want(1, CPU=1), members=[head()], max_workers=1),
     case("one slice for four hosts' worth", {"slice": 1}, [POD, SLICE], want(4, chips=4)),
     case("host 0 alone has its extra", {"slice": 2}, [POD, SLICE], want(2, lead=1)),
+    case("equal costs mean smaller slices", {"slice": 128}, [POD, SLICE], want(512, chips=4)),
     case("a large slice is a unit", {"pod": 2}, [POD], want(513, chips=4)),
     case("the first selector wins", {"west": 1},
          [EAST, WEST], want(1, {"zone": "west"}, {"zone": "east"}, CPU=1)),

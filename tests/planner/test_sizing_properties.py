@@ -206,6 +206,18 @@ def test_a_tight_plan_launched_in_batches_is_the_plan_launched_at_once():
     assert Counter(m.node_type for m in members) == launches(whole)
 
 
+def test_a_tight_floor_is_still_met_when_its_nodes_have_joined_and_some_are_busy():
+    offers, floor = awkward_question(shapes=10)
+    by_name = {each.node_type.name: each for each in offers}
+    members = [
+        member(m.name, by_name[m.node_type], **({"spare": True} if n % 2 else {"free": {}}))
+        for n, m in enumerate(ordered(plan(offers, floor=floor), offers))
+    ]
+    sizing = plan(offers, floor=floor, members=members)
+    assert (sizing.orders, sizing.unmet) == ((), ())
+    assert set(sizing.needed) == {m.name for m in members if m.spare}
+
+
 def test_many_shapes_are_all_met_with_little_to_spare():
     offers, work = awkward_question(shapes=200)
     sizing = plan(offers, *work, max_workers=10_000)

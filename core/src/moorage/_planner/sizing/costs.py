@@ -34,7 +34,7 @@ def ranks_of(offers: Sequence[Offer], costs: Mapping[str, float]) -> dict[str, f
     heaviest = max(weights.values(), default=1.0)
     # Even free nodes should be no larger than the work.
     own = {name: costs[name] or least * 1e-3 * weights[name] / heaviest for name in costs}
-    per_node = 1e-6 * min(own.values(), default=0.0)
+    tiny = 1e-6 * min(own.values(), default=0.0)
     levels = sorted({offer.node_type.priority for offer in offers})
     peers: dict[object, list[tuple[int, float]]] = {}
     ranks = {}
@@ -43,7 +43,9 @@ def ranks_of(offers: Sequence[Offer], costs: Mapping[str, float]) -> dict[str, f
         alike = peers.setdefault(_size(offer), [])
         cost = min([own[name], *(other for level, other in alike if level < priority)])
         alike.append((priority, own[name]))
-        ranks[name] = cost * (1 - 1e-3 * levels.index(priority) / len(levels)) + per_node
+        # Ties go to fewer hosts, then to nodes of fewer hosts, since a node can only leave whole.
+        tie_break = tiny * (2 * len(offer.hosts) - 1)
+        ranks[name] = cost * (1 - 1e-3 * levels.index(priority) / len(levels)) + tie_break
     return ranks
 
 

@@ -39,14 +39,12 @@ class Kind:
         return any(need.fits(block.free, block.labels) for block in self.blocks)
 
     def predicts(self, member: Member) -> bool:
-        """Whether the member would serve the demand just as a new node of this kind."""
+        """Whether the member's totals and labels are, to the demand, those of a new node."""
         ours, theirs = self.offer.hosts, member.hosts
         return ours is theirs or (len(ours) == len(theirs) and all(map(self._alike, ours, theirs)))
 
     def _alike(self, ours: Room, theirs: Room) -> bool:
         lens = self._lens
-        if theirs.groups or theirs.free != theirs.total:
-            return False
         for key in lens.keys:
             value = theirs.labels.get(key)
             unique = UNBORN in ours.labels.get(key, "") and value and value not in lens.values

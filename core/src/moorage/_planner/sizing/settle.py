@@ -37,10 +37,9 @@ def size(
     """
     market = Market(offers, Lens(demand), max_workers, failover_cost_multiple)
     ledger = Ledger(market, members)
-    settled = [member for member in members if not _is_fresh(member, market)]
-    afresh = attempt(demand, settled, market)
+    updates = _Updates(demand, ledger)
     for _ in range(_REHEARSALS):
-        outcome = _update(demand, ledger, afresh)
+        outcome = updates.next()
         for order in outcome.orders:
             ledger.order(market.kinds[order.node_type], order.count, order.reason)
         if not outcome.orders and not Learner(ledger).order(outcome.misses):
@@ -55,41 +54,82 @@ def size(
     )
 
 
-def _is_fresh(member: Member, market: Market) -> bool:
-    """Whether it is on its way, and is just what could be ordered now."""
-    if not member.pending or member.leaving or member.node_type not in market.kinds:
-        return False
-    kind = market.kinds[member.node_type]
-    return kind.offer.unavailable is None and kind.predicts(member)
+class _Updates:
+    """What successive updates would decide while the demand stays and the orders pile up."""
 
+    def __init__(self, demand: Demand, ledger: Ledger) -> None:
+        self._demand = demand
+        self._ledger = ledger
+        self._market = ledger.market
+        self._replays: dict[bool, Outcome] = {}
 
-def _update(demand: Demand, ledger: Ledger, afresh: Outcome) -> Outcome:
-    """What to order, given the ledger's members and the plan that ignores the fresh ones."""
-    market = ledger.market
-    fresh = [member for member in ledger.members if _is_fresh(member, market)]
-    if not fresh:
-        return afresh
-    rest = _strike_off(afresh, fresh)
-    on_course = sum(afresh.nodes.values()) - sum(rest.nodes.values()) == len(fresh)
-    if on_course and not afresh.misses and not afresh.needed:
-        return rest
-    direct = attempt(demand, ledger.members, market)
-    if not ledger.allowance.permits(rest.nodes):
-        return direct
-    if on_course and direct.orders and rest.shortfall <= direct.shortfall:
-        return rest
-    return min(direct, rest, key=lambda outcome: outcome.score(market))
+    def next(self) -> Outcome:
+        outcome = self._with_pending()
+        if not outcome.orders:
+            return outcome
+        # The floor, and groups, still wait when the nodes that were chosen for them have joined.
+        unused = [member for member in self._ledger.members if self._is_like_new(member)]
+        if all(member.pending for member in unused):
+            return outcome
+        return self._best(outcome, _strike_off(self._replay(joined=True), unused))
+
+    def _with_pending(self) -> Outcome:
+        members = self._ledger.members
+        fresh = [member for member in members if member.pending and self._is_like_new(member)]
+        replay = self._replay(joined=False)
+        if not fresh:
+            return replay
+        rest = _strike_off(replay, fresh)
+        on_course = replay.nodes.total() - rest.nodes.total() == len(fresh)
+        if on_course and not replay.misses and not replay.needed:
+            return rest
+        direct = attempt(self._demand, members, self._market)
+        if on_course and direct.orders and rest.shortfall <= direct.shortfall:
+            return rest
+        return self._best(direct, rest)
+
+    def _replay(self, *, joined: bool) -> Outcome:
+        """The plan without the pending members that are like new, or without the joined too."""
+        if joined not in self._replays:
+            others = [
+                member
+                for member in self._ledger.members
+                if not ((joined or member.pending) and self._is_like_new(member))
+            ]
+            self._replays[joined] = attempt(self._demand, others, self._market)
+        return self._replays[joined]
+
+    def _is_like_new(self, member: Member) -> bool:
+        """Whether it is, to this demand, just what could be ordered now."""
+        kind = self._market.kinds.get(member.node_type or "")
+        if kind is None or kind.offer.unavailable is not None or member.leaving:
+            return False
+        needs_free_room = self._demand.requests or self._demand.groups
+        if needs_free_room and any(r.groups or r.free != r.total for r in member.hosts):
+            return False
+        return kind.predicts(member)
+
+    def _best(self, safe: Outcome, replayed: Outcome) -> Outcome:
+        # A replay did not see the members that it left out, and they count against the limits.
+        if not self._ledger.allowance.permits(replayed.nodes):
+            return safe
+        return min(safe, replayed, key=lambda outcome: outcome.score(self._market))
 
 
 def _strike_off(outcome: Outcome, fresh: Sequence[Member]) -> Outcome:
+    """Count members towards the orders, spare ones last."""
     waiting: dict[str | None, list[Member]] = {}
     for member in sorted(fresh, key=lambda member: member.spare):
         waiting.setdefault(member.node_type, []).append(member)
     rest = Outcome(misses=outcome.misses, needed=dict(outcome.needed))
     for order in outcome.orders:
         queue = waiting.get(order.node_type, [])
-        rest.needed.update({m.name: order.reason for m in queue[: order.count] if m.spare})
+        rest.needed.update({m.name: _kept(order) for m in queue[: order.count] if m.spare})
         if order.count > len(queue):
             rest.orders.append(Order(order.node_type, order.count - len(queue), order.reason))
         del queue[: order.count]
     return rest
+
+
+def _kept(order: Order) -> str:
+    return f"needed {order.reason}" if order.reason.startswith("for ") else order.reason
