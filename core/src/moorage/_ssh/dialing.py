@@ -64,7 +64,11 @@ class ProxyProcess:
         try:
             # It stays in our process group, where it can ask questions on the terminal.
             self._process = subprocess.Popen(
-                command, shell=True, stdin=theirs, stdout=theirs, stderr=subprocess.PIPE
+                command,
+                shell=True,
+                stdin=theirs.fileno(),
+                stdout=theirs.fileno(),
+                stderr=subprocess.PIPE,
             )
         except (OSError, ValueError) as error:
             self.stream.close()

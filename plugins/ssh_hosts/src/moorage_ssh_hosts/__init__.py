@@ -1,0 +1,1 @@
+"""Machines that you already have, as Ray's `provider: {type: local}`."""

@@ -1,0 +1,86 @@
+"""What was last seen on each host. It only ever describes hosts that do not answer."""
+
+from __future__ import annotations
+
+import json
+import os
+import threading
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from moorage_ssh_hosts import _claims
+from moorage_ssh_hosts._claims import Claim
+
+_FORMAT = 1
+
+
+class Memory:
+    def __init__(self, path: Path, head: str) -> None:
+        self._path = path
+        self._head = head
+        self._lock = threading.RLock()
+        self._hosts: dict[str, dict[str, Any]] | None = None
+        self._unsaved = False
+        # Only for this process, since another may have claimed the host since.
+        self._vacant: set[str] = set()
+        self._changed_at: dict[str, float] = {}
+
+    def recall(self, address: str, key: str) -> Any:
+        with self._lock:
+            return self._records().get(address, {}).get(key)
+
+    def note(self, address: str, **facts: object) -> None:
+        with self._lock:
+            record = self._records().setdefault(address, {})
+            self._unsaved |= any(record.get(key) != value for key, value in facts.items())
+            record.update(facts)
+
+    def node(self, address: str) -> Claim | None:
+        claim = _claims.decode(self.recall(address, "node") or "")
+        return claim if isinstance(claim, Claim) else None
+
+    def occupied(self) -> list[str]:
+        with self._lock:
+            return [address for address, record in self._records().items() if record.get("node")]
+
+    def is_vacant(self, address: str) -> bool:
+        """Whether this process knows that the host holds no node of ours."""
+        return address in self._vacant
+
+    def saw(self, address: str, node: Claim | None, *, asked_at: float) -> None:
+        """Take in a host's answer, unless we have changed its claim since asking."""
+        with self._lock:
+            if asked_at > self._changed_at.get(address, float("-inf")):
+                self._set(address, node)
+
+    def changed(self, address: str, node: Claim | None) -> None:
+        with self._lock:
+            self._changed_at[address] = time.monotonic()
+            self._set(address, node)
+            self.save()
+
+    def save(self) -> None:
+        """The hosts hold the truth, so a folder that cannot be written is no error."""
+        with self._lock, suppress(OSError):
+            if self._unsaved:
+                self._path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+                draft = self._path.with_suffix(f".{os.getpid()}.new")
+                record = {"format": _FORMAT, "head": self._head, "hosts": self._hosts}
+                draft.write_text(json.dumps(record))
+                draft.replace(self._path)
+                self._unsaved = False
+
+    def _set(self, address: str, node: Claim | None) -> None:
+        self.note(address, node=node.encode() if node else None)
+        (self._vacant.discard if node else self._vacant.add)(address)
+
+    def _records(self) -> dict[str, dict[str, Any]]:
+        if self._hosts is None:
+            self._hosts = {}
+            with suppress(OSError, ValueError, LookupError, TypeError, AttributeError):
+                stored = json.loads(self._path.read_text())
+                if (stored["format"], stored["head"]) == (_FORMAT, self._head):
+                    self._hosts = {key: dict(value) for key, value in stored["hosts"].items()}
+        return self._hosts

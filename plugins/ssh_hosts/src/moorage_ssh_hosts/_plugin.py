@@ -1,0 +1,29 @@
+"""The entry point."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from moorage.plugin import Context, Provider, hookimpl
+from moorage_ssh_hosts import _cluster_file
+
+
+@hookimpl
+def moorage_providers() -> Iterable[Provider]:
+    return [
+        Provider(
+            name="local",
+            factory=_make_provider,
+            schema=_cluster_file.SCHEMA,
+            node_config_schema=_cluster_file.NODE_CONFIG_SCHEMA,
+            defaults=_cluster_file.defaults,
+            check=_cluster_file.check,
+            keeps_machines=True,
+        )
+    ]
+
+
+def _make_provider(context: Context) -> object:
+    from moorage_ssh_hosts._provider import SshHosts
+
+    return SshHosts(context)

@@ -1,0 +1,128 @@
+"""What runs on the hosts. It needs bash and the usual small tools, and no Python."""
+
+from __future__ import annotations
+
+from moorage.plugin import Command
+from moorage_ssh_hosts._claims import Owner
+
+MARK = "moorage:"
+"""Starts each line of an answer, since start-up files may print lines of their own."""
+CONFLICT = 75
+
+# Hosts may share a home over NFS, so the file is named for the machine. Clones share a machine
+# id and small machines a host name, so it takes both.
+_CLAIM = """
+export LC_ALL=C PATH=$PATH:/usr/sbin:/sbin
+machine=; { read -r machine </etc/machine-id; } 2>/dev/null
+folder=$HOME/.moorage/claims
+claim=$folder/${HOSTNAME//\\//_}-${machine:0:32}.json
+"""
+
+# The brackets keep the patterns from finding this script. Only the flags that we need leave the
+# host, because a command line may hold a password.
+_PROBE = r"""
+say() { while IFS= read -r line || [ "$line" ]; do printf 'moorage:%s %s\n' "$1" "$line"; done; }
+source_for() { ip -o route get "$1" 2>/dev/null | sed -n 's/.* src \([^ ]*\).*/\1/p'; }
+resolve() { timeout 2 getent ahostsv4 "$1" 2>/dev/null | sed 's/ .*//;q'; }
+echo
+echo "moorage:path $claim"
+echo "moorage:user ${USER:-$(id -un)}"
+echo "moorage:connection $SSH_CONNECTION"
+echo "moorage:own $(hostname -I 2>/dev/null)"
+grep -sF -e " $COMMENT" ~/.ssh/authorized_keys | say key
+if [ -e "$claim" ]; then
+  text=$(<"$claim") || [ ! -e "$claim" ] || exit 1
+  [ ! -e "$claim" ] || echo "moorage:claim ${text//$'\n'/ }"
+fi
+if [ -z "$text" ] || [ "$ADDRESS" = "$HEAD" ]; then
+  processes=$(ps axww -o args= 2>/dev/null ||
+    for file in /proc/[0-9]*/cmdline; do tr '\0' ' ' <"$file"; echo; done 2>/dev/null)
+  grep -e '[/]raylet --' <<<"$processes" |
+    grep -oE -e '--(gcs-address|node_ip_address)=[^ ]+' | say raylet
+  ! grep -qe '[/]gcs_server --' <<<"$processes" || echo moorage:gcs
+  case $(grep -e 'autoscaler/.*[/]monitor\.py ' <<<"$processes") in
+    '' | *--autoscaling-config*) ;;
+    *) echo moorage:by-hand ;;
+  esac
+fi
+if [ -z "$text" ]; then
+  echo "moorage:named $(resolve "$ADDRESS")"
+  [ "$ADDRESS" = "$HEAD" ] || echo "moorage:towards-head $(source_for "$(resolve "$HEAD")")"
+fi
+echo "moorage:outwards $(source_for 198.51.100.1)"
+if [ -z "$text" ] && [ "$ADDRESS" = "$HEAD" ]; then
+  for file in ~/ray_bootstrap_config.yaml "/tmp/ray_tmp_mount/$CLUSTER/~/ray_bootstrap_config.yaml"
+  do head -c 1000000 "$file" 2>/dev/null | say ray-config; done
+  cat "${RAY_TMPDIR:-${TMPDIR:-/tmp}}/ray/cluster-$CLUSTER.state" 2>/dev/null | say ray-state
+fi
+echo moorage:end
+"""
+
+# A link is refused if its name exists, even over NFS, and the file is whole before it has one.
+_SWAP = f"""
+umask 077
+mkdir -p "$folder" || exit
+draft=$claim.$$.new
+trap 'rm -f "$draft"' EXIT
+if [ "$NEW" ]; then printf '%s\\n' "$NEW" >"$draft" || exit; sync "$draft" 2>/dev/null; fi
+if [ -z "$OLD" ]; then
+  ln "$draft" "$claim" || {{ [ -e "$claim" ] && exit {CONFLICT}; exit 1; }}
+else
+  exec 9>>"$folder/.lock"; flock -w 5 9 2>/dev/null
+  [ "$(cat "$claim")" = "$OLD" ] || exit {CONFLICT}
+  if [ "$NEW" ]; then mv -f "$draft" "$claim"; else rm "$claim"; fi || exit
+fi
+sync "$folder" 2>/dev/null
+exit 0
+"""
+
+# Hosts that share a home all edit one file at once. A lock that outlasts the wait is stale.
+_LOCK_KEYS = """
+umask 077
+mkdir -p ~/.ssh || exit
+[ -w ~/.ssh ] || { echo "$HOME/.ssh is not writable" >&2; exit 1; }
+lock=~/.ssh/.moorage-lock
+for _ in {1..100}; do mkdir "$lock" 2>/dev/null && break; sleep 0.05; done
+trap 'rmdir "$lock" 2>/dev/null' EXIT
+"""
+_ADMIT = f"""
+keys=~/.ssh/authorized_keys
+{_LOCK_KEYS}
+grep -sqxF -e "$LINE" "$keys" && exit
+[ -z "$(tail -c 1 "$keys" 2>/dev/null)" ] || LINE=$'\\n'$LINE
+printf '%s\\n' "$LINE" >>"$keys"
+"""
+_EXPEL = f"""
+keys=$(readlink -f ~/.ssh/authorized_keys)
+grep -sqe " $COMMENT\\$" "$keys" || exit 0
+{_LOCK_KEYS}
+draft=$keys.$HOSTNAME.$$
+cp -p "$keys" "$draft" && chmod u+w "$draft" &&
+  {{ grep -ave " $COMMENT\\$" "$keys" >"$draft"; [ $? -lt 2 ]; }} &&
+  {{ sync "$draft" 2>/dev/null; [ -w "$keys" ] || chmod u-w "$draft"; mv -f "$draft" "$keys"; }} ||
+  {{ rm -f "$draft"; exit 1; }}
+"""
+
+
+def probe(owner: Owner, address: str) -> Command:
+    """Report all that a listing needs, and change nothing."""
+    variables = {
+        "ADDRESS": address,
+        "HEAD": owner.head,
+        "CLUSTER": owner.cluster,
+        "COMMENT": owner.key_comment,
+    }
+    return Command(_CLAIM + "text=" + _PROBE, variables)
+
+
+def swap_claim(old: str, new: str) -> Command:
+    """Replace the claim, or exit with `CONFLICT` if it is not `old`. Empty text is no claim."""
+    return Command(_CLAIM + _SWAP, {"OLD": old, "NEW": new})
+
+
+def admit(line: str) -> Command:
+    return Command(_ADMIT, {"LINE": line})
+
+
+def expel(owner: Owner) -> Command:
+    return Command(_EXPEL, {"COMMENT": owner.key_comment})
