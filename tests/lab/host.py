@@ -191,7 +191,7 @@ class LabHost:
         return {
             "passwd": "\n".join([*accounts, "sshd:*:105:65534::/run/sshd:/bin/false\n"]),
             "group": "root:x:0:\nnode:x:1000:\nnogroup:x:65534:\n",
-            "shadow": "",
+            "shadow": "".join(f"{name}:*:::::::\n" for name in _UIDS),
             "hosts": "",
             "hostname": f"{self.name}\n",
             "machine-id": f"{self.number:032x}\n",

@@ -20,8 +20,7 @@ _UNNAMED_SIGNAL = 127
 
 # paramiko logs a traceback for each failure that it also raises.
 _LOG = logging.getLogger("moorage.paramiko")
-_LOG.addHandler(logging.NullHandler())
-_LOG.propagate = False
+_LOG.setLevel(logging.CRITICAL)
 logging.getLogger("paramiko").addHandler(logging.NullHandler())
 
 _Base: Any = paramiko.Transport

@@ -96,12 +96,16 @@ class Ledger:
         self._memory.changed(address, claim)
         try:
             taken = self._swap(address, "", claim)
-            reasons[address] = "has just been claimed by someone else."
         except CommandError as error:
             if error.exit_code is None:
                 raise
-            taken, reasons[address] = False, f"cannot be claimed. {error.cause}"
+            self._memory.changed(address, None)
+            reasons[address] = f"cannot be claimed. {error.cause}"
+            return False
         self._memory.changed(address, claim if taken else None)
+        if not taken:
+            winner = obstacle(self._fleet.probe(address), self._owner)
+            reasons[address] = winner or "was claimed by someone else a moment ago."
         return taken
 
     def _rewrite(self, address: str, node: Node, change: Callable[[Claim], Claim | None]) -> bool:
