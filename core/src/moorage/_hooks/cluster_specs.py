@@ -181,11 +181,13 @@ def moorage_clean_up_cluster(context: Context, purge: bool) -> Sequence[Leftover
 @hookspec
 def moorage_prepare_host(
     context: Context, node: Node, host: Host, node_type: NodeType, env: HostEnv, shell: Shell
-) -> None:
-    """Make a host ready for wrapped commands.
+) -> str | None:
+    """Make a host ready for wrapped commands, and return the id of the place where they will run.
 
-    Called on all, after the initialization commands and before the setup commands, whenever Ray
-    is about to be started on the host. It must be safe to repeat. An error fails the node's setup.
+    Called on all, after the initialization commands and before the mounts and setup commands,
+    whenever Ray is about to be started on the host. A new id makes the setup commands run again;
+    `~/.moorage` in that place must outlive it. It must be safe to repeat. An error fails the
+    node's setup.
     """
 
 

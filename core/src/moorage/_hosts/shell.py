@@ -21,6 +21,10 @@ _POLL_S = 0.1
 _LINGER_S = 1.0
 
 
+def _ignore(_: object) -> None:
+    pass
+
+
 class Shell:
     """Runs commands on one host, each after `wrap` has had its say."""
 
@@ -33,6 +37,10 @@ class Shell:
         self.connection = connection
         self._wrap = wrap or (lambda command: command)
         self._cancel = cancel or threading.Event()
+        self.announce: Callable[[str], object] = _ignore
+        """Names the step that begins, in the progress display and the host's setup log."""
+        self.log: Sink = _ignore
+        """A sink for output that belongs there too."""
 
     def run(
         self,

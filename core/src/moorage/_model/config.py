@@ -77,11 +77,14 @@ class ClusterConfig:
     """The whole file with defaults and absolute local paths, as JSON values."""
 
     def recipe(self, node_type: NodeType, *, head: bool) -> Recipe:
-        """Pick a node's commands. As in Ray, a type's own commands apply to workers only."""
+        """Pick a node's commands. As in Ray, a type's own apply to workers only, and its
+        `worker_setup_commands` replace the file's `setup_commands` too."""
         role = "head" if head else "worker"
         keys = self.document if head else {**self.document, **node_type.document}
+        own_setup = not head and "worker_setup_commands" in node_type.document
+        common_setup = () if own_setup else keys.get("setup_commands", ())
         return Recipe(
             initialization=tuple(keys.get("initialization_commands", ())),
-            setup=(*keys.get("setup_commands", ()), *keys.get(f"{role}_setup_commands", ())),
+            setup=(*common_setup, *keys.get(f"{role}_setup_commands", ())),
             start=tuple(keys.get(f"{role}_start_ray_commands", ())),
         )

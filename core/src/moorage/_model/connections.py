@@ -65,7 +65,8 @@ class Ssh(Protocol):
     def connect(self, identity: str, address: str) -> Connection:
         """Return the one kept connection to a host, without touching the network.
 
-        The host's key is recorded under `identity`, since clouds reuse addresses.
+        An address is `[user@]host[:port]`, or `ADDRESS via GATEWAY` to go through another of the
+        cluster's hosts. The host's key is recorded under `identity`, since clouds reuse addresses.
         """
 
     def forget(self, identity: str) -> None:

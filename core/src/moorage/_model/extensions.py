@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from moorage._model.config import ClusterConfig
+from moorage._model.config import ClusterConfig, NodeType
 from moorage._model.connections import Ssh
 from moorage._model.errors import Problem
 
@@ -69,6 +69,9 @@ class Runner:
     """As for a provider."""
     enabled: Callable[[Document], bool]
     """Whether a file that fits the schemas turns the runner on."""
+    settings: Callable[[ClusterConfig, NodeType, bool], Document] | None = None
+    """Given a node's type and whether it is the head, returns what applies to it. When that
+    changes the node is outdated. By default it is both of the runner's blocks."""
     schema: Document = field(default_factory=dict)
     node_type_schema: Document = field(default_factory=dict)
     defaults: Document = field(default_factory=dict)

@@ -20,7 +20,7 @@ class NodeState(str, Enum):
     STARTING = "starting"
     RUNNING = "running"
     UNREACHABLE = "unreachable"
-    """The provider cannot tell. The node counts against limits and is left alone."""
+    """The provider cannot tell. It is left alone, and replaced if Ray has lost it too."""
     LOST = "lost"
     """Preempted, failed or missing a host. It will never run again; its remains are deleted."""
     TERMINATING = "terminating"
@@ -64,6 +64,10 @@ class Node:
     def type_name(self) -> str:
         return self.tags.get(tags.NODE_TYPE, "")
 
+    def host_id(self, host: Host) -> str:
+        """Name one host, for Ray and for people. Host 0 goes by the node's name."""
+        return f"{self.name}/{host.index}" if host.index else self.name
+
 
 @dataclass(frozen=True)
 class Machine:
@@ -88,7 +92,7 @@ class Launch:
     tags: Mapping[str, str]
     zone: str | None = None
     resume: Node | None = None
-    """A stopped node to start and retag instead of creating one. `name` is then its name."""
+    """A stopped node to retag and then start, instead of creating one. `name` is then its name."""
 
     @property
     def is_head(self) -> bool:

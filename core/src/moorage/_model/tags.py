@@ -9,6 +9,8 @@ STATUS = "ray-node-status"
 FORMAT = "moorage-format"
 CREATOR = "moorage-creator"
 LAUNCH_HASH = "moorage-launch-hash"
+INIT_HASH = "moorage-init-hash"
+FILES_HASH = "moorage-files-hash"
 SETUP_HASH = "moorage-setup-hash"
 START_HASH = "moorage-start-hash"
 

@@ -1,0 +1,1 @@
+"""Where events go: logs, observers and whoever is watching."""

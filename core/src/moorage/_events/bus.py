@@ -1,0 +1,45 @@
+"""Hands each event, masked and in order, to the sinks and the cluster's observers."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+from moorage._events.masking import Masker
+from moorage._model.events import Event, Level
+
+Observers = Callable[[Event], Mapping[str, str]]
+
+
+class Events:
+    def __init__(
+        self,
+        sinks: Iterable[Callable[[Event], object]] = (),
+        clock: Callable[[], float] = time.time,
+    ) -> None:
+        self.mask = Masker()
+        self.observers: Observers | None = None
+        self.sinks = list(sinks)
+        self._clock = clock
+        self._lock = threading.RLock()
+        self._failed_observers: set[str] = set()
+
+    def emit(
+        self,
+        kind: str,
+        message: str,
+        level: Level = "info",
+        node: str | None = None,
+        **details: Any,
+    ) -> None:
+        masked = {k: self.mask(v) if isinstance(v, str) else v for k, v in details.items()}
+        with self._lock:
+            event = Event(self._clock(), kind, self.mask(message), level, node, masked)
+            for sink in self.sinks:
+                sink(event)
+            for name, error in (self.observers(event) if self.observers else {}).items():
+                if name not in self._failed_observers:
+                    self._failed_observers.add(name)
+                    self.emit("observer-failed", f"The {name} failed: {error}", "warning")

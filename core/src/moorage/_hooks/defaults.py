@@ -1,0 +1,95 @@
+"""The core's own answers. They are registered first, so any plugin's answer wins."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from moorage._hooks.markers import hookimpl
+from moorage._hooks.naming import dns_label
+from moorage._model import tags
+from moorage._model.commands import Command, HostEnv
+from moorage._model.config import NodeType
+from moorage._model.connections import Connection
+from moorage._model.errors import HostUnreachableError
+from moorage._model.extensions import Context
+from moorage._model.nodes import HeadChoice, Host, Leftover, Machine, Node, NodeState
+from moorage._ray import conventions
+
+_REPAIRABLE = (
+    NodeState.RUNNING,
+    NodeState.UNREACHABLE,
+    NodeState.STARTING,
+    NodeState.QUEUED,
+    NodeState.STOPPED,
+)
+
+
+@hookimpl
+def moorage_node_name(context: Context, node_type: NodeType, head: bool, unique: str) -> str:
+    return dns_label(f"{context.config.name}-{'head' if head else node_type.name}", unique=unique)
+
+
+@hookimpl
+def moorage_build_env(node: Node, host: Host, node_type: NodeType, machine: Machine) -> HostEnv:
+    resources = {**machine.resources, **node_type.resources}
+    if "CPU" in resources:
+        resources["CPU"] = math.ceil(resources["CPU"])  # Ray does not start with a fraction.
+    variables = conventions.identity_variables(node, host, node_type.name, machine.machine_type)
+    return HostEnv(resources, dict(node_type.labels), variables)
+
+
+@hookimpl
+def moorage_wrap_command(command: Command) -> Command:
+    return command
+
+
+@hookimpl
+def moorage_select_head(nodes: Sequence[Node], purpose: str) -> HeadChoice:
+    heads = sorted(
+        (node for node in nodes if node.is_head and node.state in _REPAIRABLE),
+        key=lambda node: (not _is_ready(node), _REPAIRABLE.index(node.state), node.name),
+    )
+    head = heads[0] if heads and (purpose == "repair" or _is_ready(heads[0])) else None
+    if head is None:
+        return HeadChoice(None)
+    warnings = tuple(
+        f"Using the head {head.name}. Another head, {other.name}, is {other.state.value} and "
+        f"{other.tags.get(tags.STATUS, tags.UNINITIALIZED)}; `moorage down` removes both."
+        for other in heads[1:]
+        if other.state is not NodeState.STOPPED
+    )
+    return HeadChoice(head, warnings)
+
+
+@hookimpl
+def moorage_describe_node_type() -> Machine:
+    return Machine()
+
+
+@hookimpl
+def moorage_connect_host(context: Context, node: Node, host: Host) -> Connection:
+    address = host.internal_ip if context.on_head else host.external_ip or host.internal_ip
+    if not address:
+        raise HostUnreachableError(f"{node.host_id(host)} has no address yet.")
+    return context.ssh.connect(node.host_id(host), address)
+
+
+@hookimpl
+def moorage_prepare_cluster() -> Mapping[str, Any]:
+    return {}
+
+
+@hookimpl
+def moorage_admit_controller() -> Sequence[str]:
+    return ()
+
+
+@hookimpl
+def moorage_clean_up_cluster() -> Sequence[Leftover]:
+    return ()
+
+
+def _is_ready(node: Node) -> bool:
+    return node.state is NodeState.RUNNING and node.tags.get(tags.STATUS) == tags.UP_TO_DATE

@@ -1,0 +1,30 @@
+"""Where Moorage keeps a cluster's things on its hosts."""
+
+from __future__ import annotations
+
+import shlex
+
+from moorage._hooks.naming import dns_label
+from moorage._hosts.render import quote_path
+from moorage._model.commands import Command
+
+
+def cluster_folder(cluster_name: str) -> str:
+    """The controller's installations are here, and outlive `down` to speed up the next `up`."""
+    return f"~/.moorage/{dns_label(cluster_name)}"
+
+
+def state_folder(cluster_name: str) -> str:
+    """The controller's bundles, journal and logs."""
+    return f"{cluster_folder(cluster_name)}/state"
+
+
+def write_private(path: str, data: bytes, *, on_host: bool = False) -> Command:
+    """Return a command that replaces a file, atomically, with one that only its owner can read."""
+    folder, _, name = path.rpartition("/")
+    script = (
+        f"umask 077; mkdir -p {quote_path(folder)} && cd {quote_path(folder)} && "
+        f'new=$(mktemp .new.XXXXXX) && cat >"$new" && [ "$(wc -c <"$new")" -eq {len(data)} ] && '
+        f'mv -f "$new" {shlex.quote(name)}'
+    )
+    return Command(script, stdin=data, on_host=on_host)

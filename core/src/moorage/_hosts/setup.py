@@ -1,0 +1,203 @@
+"""Setting up a node's hosts, in Ray's order."""
+
+from __future__ import annotations
+
+import json
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import Executor
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from moorage._events.bus import Events
+from moorage._hooks.blueprint import Blueprint
+from moorage._hosts import layout
+from moorage._hosts.host_log import HostLog
+from moorage._hosts.render import quote_path
+from moorage._hosts.target import Target
+from moorage._model.changes import Work, digest
+from moorage._model.commands import Command
+from moorage._model.errors import CommandError, HostUnreachableError, MoorageError, explain
+from moorage._model.nodes import Host, Node
+from moorage._ray import conventions
+from moorage._ray.conventions import HeadLink
+from moorage._sync.tree import Tree
+from moorage._sync.upload import upload
+
+
+class NotReachableYetError(MoorageError):
+    """A host refused the first contact, so nothing has been done and it may be tried again."""
+
+
+@dataclass(frozen=True)
+class Workshop:
+    """What every setup under one version of the file shares."""
+
+    blueprint: Blueprint
+    link: HeadLink
+    files: Tree
+    logs: Path
+    events: Events
+    host_pool: Executor | None = None
+    """For nodes with several hosts. Without it, they take turns."""
+    after_sync: Callable[[Target], None] | None = None
+
+
+class NodeSetup:
+    """Brings some or all of a node's hosts up to date. The first host to fail stops the others."""
+
+    def __init__(self, shop: Workshop, node: Node, hosts: Sequence[Host] | None = None) -> None:
+        self.cancel = threading.Event()
+        self.reached = False
+        self.start_began = False
+        self._shop = shop
+        self._errors: list[Exception] = []
+        self._hosts = [
+            _HostSetup(shop, Target(shop.blueprint, node, host, self.cancel))
+            for host in (node.hosts if hosts is None else hosts)
+        ]
+
+    def reach(self) -> None:
+        if not self.reached:
+            self._on_all(_HostSetup.reach)
+            self.reached = True
+
+    def run(self, work: Work) -> None:
+        self.reach()
+        self._on_all(lambda host: host.prepare(work))
+        if work.start:
+            # No host joins Ray until all are set up, or tasks could land on a node that then fails.
+            self.start_began = True
+            self._on_all(_HostSetup.start)
+
+    def _on_all(self, step: Callable[[_HostSetup], None]) -> None:
+        def guarded(host: _HostSetup) -> None:
+            try:
+                if not self._errors:
+                    step(host)
+            except Exception as error:
+                self._errors.append(error)
+                self.cancel.set()
+                host.note_failure(error)
+
+        pool = self._shop.host_pool if len(self._hosts) > 1 else None
+        list((pool.map if pool else map)(guarded, self._hosts))
+        if self._errors:
+            raise self._errors[0]
+
+
+class _HostSetup:
+    def __init__(self, shop: Workshop, target: Target) -> None:
+        self._shop = shop
+        self._target = target
+        self._config = shop.blueprint.config
+        node, index = target.node.name, target.host.index
+        self._log = HostLog(shop.logs, node, index, shop.events.mask, self._output)
+
+    def reach(self) -> None:
+        self._shop.events.mask.learn([self._shop.link.token, *self._target.env.secrets.values()])
+        try:
+            self._target.shell.check(Command("true", on_host=True), "run bash on the host")
+        except HostUnreachableError as error:
+            if error.permanent:
+                raise
+            raise NotReachableYetError(error.cause, error.fix) from None
+
+    def prepare(self, work: Work) -> None:
+        has_runner = bool(self._config.runners)
+        if not has_runner:
+            self._sync()
+        if work.initialize and self._run_stage("initialization"):
+            # A group that those commands added takes effect only in a new login.
+            self._target.shell.connection.close()
+        place = self._prepare_place() if work.start else ""
+        if has_runner:
+            self._sync()
+        if work.start:
+            self._write_ray_files()
+        marker = f"{layout.cluster_folder(self._config.name)}/set-up-{digest(self._target.name)}"
+        if place and not work.set_up:
+            seen = self._target.shell.run(Command(f"cat {quote_path(marker)}")).stdout
+            work = replace(work, set_up=seen.decode(errors="replace") != place)
+        if work.set_up:
+            self._run_stage("setup")
+            if place:
+                write = layout.write_private(marker, place.encode())
+                self._target.shell.check(write, "note that setup is done")
+
+    def start(self) -> None:
+        self._run_stage("start")
+
+    def note_failure(self, error: Exception) -> None:
+        if not isinstance(error, NotReachableYetError):
+            self._log.heading(f"failed: {explain(error).splitlines()[0]}")
+
+    def _prepare_place(self) -> str:
+        target = self._target
+        shell = target.shell
+        shell.announce, shell.log = self._announce, self._log.write
+        hooks = self._shop.blueprint.hooks
+        return " ".join(hooks.call("prepare_host", env=target.env, shell=shell, **target.arguments))
+
+    def _sync(self) -> None:
+        if self._shop.files:
+            self._announce("syncing files")
+            sent = upload(self._target.shell, self._shop.files)
+            self._log.write(f"sent {sent.files} files, {sent.bytes} bytes\n".encode())
+        if self._shop.after_sync:
+            self._shop.after_sync(self._target)
+
+    def _write_ray_files(self) -> None:
+        files = {}
+        mounted = any(m.target.endswith(".ray/auth_token") for m in self._config.file_mounts)
+        if self._shop.link.token and not mounted:
+            files[conventions.TOKEN_PATH] = self._shop.link.token
+        if self._target.node.is_head:
+            files[conventions.BOOTSTRAP_CONFIG_PATH] = inert_bootstrap_config(self._config.name)
+        for path, text in files.items():
+            self._target.shell.check(layout.write_private(path, text.encode()), f"write {path}")
+
+    def _run_stage(self, stage: str) -> bool:
+        steps = self._target.steps(stage, self._shop.link)
+        for number, command in enumerate(steps, 1):
+            self._announce(f"{stage} command {number}/{len(steps)}: {command.script}")
+            try:
+                code: int | None = self._target.shell.run(
+                    command,
+                    timeout_s=self._config.timeouts.command_s,
+                    stdout=self._log.write,
+                    stderr=self._log.write,
+                ).exit_code
+                outcome = f"failed with exit code {code}"
+            except CommandError:
+                code, outcome = None, "did not finish within timeouts.command_s"
+            tail = self._log.tail()
+            if code != 0:
+                cause = f"On {self._target.name}, a {stage} command {outcome}: {command.script}"
+                raise CommandError(
+                    self._shop.events.mask(f"{cause}\n{tail}".rstrip()),
+                    f"`moorage logs FILE {self._target.node.name}` shows the whole log.",
+                    exit_code=code,
+                )
+        return bool(steps)
+
+    def _announce(self, step: str) -> None:
+        self._log.heading(step)
+        target = self._target
+        self._shop.events.emit("setup-step", step, node=target.node.name, host=target.host.index)
+
+    def _output(self, line: str) -> None:
+        target = self._target
+        self._shop.events.emit("output", line, "debug", target.node.name, host=target.host.index)
+
+
+def inert_bootstrap_config(cluster_name: str) -> str:
+    """Users' commands read this file, and a start command hidden in a script may hand it to Ray."""
+    document = {
+        "cluster_name": cluster_name,
+        "provider": {"type": "readonly"},
+        "max_workers": 0,
+        "available_node_types": {"head": {"resources": {}, "node_config": {}, "max_workers": 0}},
+        "head_node_type": "head",
+    }
+    return f"# Moorage sizes this cluster. Ray's autoscaler must not.\n{json.dumps(document)}\n"

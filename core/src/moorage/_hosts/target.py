@@ -1,0 +1,65 @@
+"""One host of one node, with the ways to run things on it."""
+
+from __future__ import annotations
+
+import threading
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, cast
+
+from moorage._hooks.blueprint import Blueprint
+from moorage._hosts.shell import Shell
+from moorage._model.commands import Command, HostEnv
+from moorage._model.config import Recipe
+from moorage._model.nodes import Host, Node
+from moorage._ray import conventions
+from moorage._ray.conventions import HeadLink
+
+
+@dataclass(frozen=True)
+class Target:
+    blueprint: Blueprint
+    node: Node
+    host: Host
+    cancel: threading.Event | None = None
+
+    @property
+    def name(self) -> str:
+        return self.node.host_id(self.host)
+
+    @cached_property
+    def env(self) -> HostEnv:
+        return self.blueprint.env(self.node, self.host)
+
+    @cached_property
+    def shell(self) -> Shell:
+        connection = self.blueprint.hooks.first("connect_host", node=self.node, host=self.host)
+        return Shell(connection, self.wrap, self.cancel)
+
+    def wrap(self, command: Command) -> Command:
+        wrapped = self.blueprint.hooks.first("wrap_command", command=command, **self.arguments)
+        return cast(Command, wrapped)
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        """What every hook about a host is told."""
+        node_type = self.blueprint.type_of(self.node)
+        return {"node": self.node, "host": self.host, "node_type": node_type}
+
+    def command(self, script: str, link: HeadLink | None, **options: Any) -> Command:
+        """Give a user's shell text the host's environment."""
+        variables = conventions.variables_for(self.env, link)
+        return Command(script, variables, self.env.secrets, login=True, **options)
+
+    @cached_property
+    def recipe(self) -> Recipe:
+        node_type = self.blueprint.type_of(self.node)
+        return self.blueprint.config.recipe(node_type, head=self.node.is_head)
+
+    def steps(self, stage: str, link: HeadLink) -> list[Command]:
+        """Return the commands of the stage `initialization`, `setup` or `start`."""
+        scripts = getattr(self.recipe, stage)
+        if stage == "start":
+            scripts = map(conventions.without_autoscaler, scripts)
+        on_host = stage == "initialization"
+        return [self.command(text, link, unattended=True, on_host=on_host) for text in scripts]

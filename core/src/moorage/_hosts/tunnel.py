@@ -1,0 +1,70 @@
+"""Forwarding a local port through a host's connection."""
+
+from __future__ import annotations
+
+import socket
+import threading
+from contextlib import suppress
+
+from moorage._model.connections import Connection, Stream
+from moorage._model.errors import MoorageError
+
+
+class Tunnel:
+    """Listens on loopback until closed. `last_error` says why the far side last refused."""
+
+    def __init__(self, connection: Connection, address: str, port: int, local_port: int = 0):
+        self.last_error: MoorageError | None = None
+        self._connection = connection
+        self._far = (address, port)
+        self._open: set[Stream] = set()
+        try:
+            self._listener = socket.create_server(("127.0.0.1", local_port))
+        except (OSError, OverflowError) as error:
+            raise MoorageError(
+                f"Could not listen on local port {local_port}: {error}", "Choose another port."
+            ) from None
+        self.port: int = self._listener.getsockname()[1]
+        threading.Thread(target=self._accept, daemon=True, name="moorage-tunnel").start()
+
+    def close(self) -> None:
+        for stream in (self._listener, *self._open.copy()):
+            _end(stream)
+
+    def _accept(self) -> None:
+        with suppress(OSError):
+            while True:
+                near, _ = self._listener.accept()
+                threading.Thread(target=self._serve, args=(near,), daemon=True).start()
+
+    def _serve(self, near: socket.socket) -> None:
+        try:
+            near.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            far = self._connection.open_stream(*self._far)
+        except (MoorageError, OSError) as error:
+            self.last_error = error if isinstance(error, MoorageError) else None
+            near.close()
+            return
+        self.last_error = None
+        self._open.update((near, far))
+        threading.Thread(target=_copy, args=(near, far), daemon=True).start()
+        _copy(far, near)
+        for stream in (near, far):
+            self._open.discard(stream)
+            _end(stream)
+
+
+def _copy(source: Stream, sink: Stream) -> None:
+    with suppress(OSError, EOFError, MoorageError):
+        while data := source.recv(1 << 16):
+            sink.sendall(data)
+    with suppress(OSError, EOFError, MoorageError):
+        sink.shutdown(socket.SHUT_WR)
+
+
+def _end(stream: Stream) -> None:
+    # Closing alone would not wake a thread that is blocked on the stream.
+    with suppress(OSError, EOFError, MoorageError):
+        stream.shutdown(socket.SHUT_RDWR)
+    with suppress(OSError, EOFError, MoorageError):
+        stream.close()

@@ -1,0 +1,124 @@
+"""One view of the world, and the plan that is made from it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import Enum
+
+from moorage._model.changes import Drift
+from moorage._model.demand import Demand
+from moorage._model.nodes import Node
+from moorage._model.ray_state import RayNode
+from moorage._model.sizing import Offer, Order, Unmet
+
+
+class Phase(str, Enum):
+    """A node's state when the provider, the journal and Ray are taken together."""
+
+    LAUNCHING = "launching"
+    """Asked for, and in no listing yet."""
+    QUEUED = "queued"
+    BOOTING = "booting"
+    SETTING_UP = "setting-up"
+    READY = "ready"
+    SILENT = "silent"
+    """Set up, but a host is missing from Ray."""
+    DRAINING = "draining"
+    RESTARTING = "restarting"
+    FAILED = "failed"
+    LOST = "lost"
+    UNREACHABLE = "unreachable"
+    TERMINATING = "terminating"
+    STOPPED = "stopped"
+
+
+class Verb(str, Enum):
+    """What can be done to a worker."""
+
+    SET_UP = "set-up"
+    SYNC = "sync"
+    REPAIR = "repair"
+    """Start Ray again on the hosts that are missing from it."""
+    RESTART = "restart"
+    """Bring it up to date and restart Ray, busy or not. Only the user can ask for this."""
+    RENEW = "renew"
+    """Drain it, bring it up to date, and start Ray again."""
+    RETIRE = "retire"
+    """Drain it, then terminate it."""
+    TERMINATE = "terminate"
+    GIVE_UP = "give-up"
+    """Terminate it, and count the failure against its type."""
+
+
+class Restart(str, Enum):
+    """What `up` has asked for a worker."""
+
+    IF_SILENT = "if-silent"
+    """The head was started again, so a missing host need not be waited for."""
+    AS_IT_IS = "as-it-is"
+    UP_TO_DATE = "up-to-date"
+
+
+@dataclass(frozen=True)
+class Worker:
+    node: Node
+    phase: Phase
+    raylets: tuple[tuple[RayNode, ...], ...] = ()
+    """For each host, its live raylets: nearly always one or none."""
+    drift: Drift = field(default_factory=Drift)
+    waited_s: float = 0
+    """Time in this phase, counted only while both Ray and the provider answered."""
+    unwanted_s: float = 0
+    """For a queued node, such time since anything needed it."""
+    just_joined: bool = False
+    occupied: bool = False
+    """An action on it is under way, or must wait before it is tried again."""
+    repaired: bool = False
+    draining_to: Verb | None = None
+    stale_files: bool = False
+    restart: Restart | None = None
+
+    @property
+    def in_ray(self) -> bool:
+        """Whether all of its hosts are."""
+        return bool(self.raylets) and all(self.raylets)
+
+    @property
+    def idle_s(self) -> float | None:
+        """How long all of its raylets have been idle, or None if one is busy or it has none."""
+        times = [raylet.idle_s for raylets in self.raylets for raylet in raylets]
+        idle_times = [time for time in times if time is not None]
+        return min(idle_times) if times and len(idle_times) == len(times) else None
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    workers: tuple[Worker, ...] = ()
+    others: tuple[RayNode, ...] = ()
+    """The head's raylet, and any that belong to no worker of ours."""
+    demand: Demand = field(default_factory=Demand)
+    offers: tuple[Offer, ...] = ()
+    queue_timeouts_s: Mapping[str, float] = field(default_factory=dict)
+    on_trial: frozenset[str] = frozenset()
+    """Types whose last setup failed. They are launched one at a time until one succeeds."""
+
+
+@dataclass(frozen=True)
+class Step:
+    verb: Verb
+    node: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class Plan:
+    launches: tuple[Order, ...] = ()
+    """To make now."""
+    wanted: tuple[Order, ...] = ()
+    """To make in all, before pacing."""
+    steps: tuple[Step, ...] = ()
+    kept: Mapping[str, str] = field(default_factory=dict)
+    """For each worker without a step, the reason."""
+    unmet: tuple[Unmet, ...] = ()
+    needed: frozenset[str] = frozenset()

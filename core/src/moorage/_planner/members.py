@@ -1,0 +1,72 @@
+"""What each worker means for sizing: capacity now, capacity soon, or only a place in a limit."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from moorage._model.config import ClusterConfig
+from moorage._model.ray_state import RayNode
+from moorage._model.sizing import UNBORN, Member, Offer, Room
+from moorage._model.snapshot import Phase, Step, Verb, Worker
+
+# A queue position is worth keeping through a short gap in demand.
+_QUEUE_PATIENCE_S = 60
+_LEAVING_VERBS = (Verb.RETIRE, Verb.TERMINATE, Verb.GIVE_UP)
+
+
+def counts(worker: Worker, config: ClusterConfig) -> bool:
+    """Whether a worker takes up a place within the limits."""
+    if worker.phase is Phase.UNREACHABLE and not any(worker.raylets):
+        return bool(worker.node.type_name) and worker.waited_s <= config.timeouts.heartbeat_s
+    return worker.phase is not Phase.STOPPED
+
+
+def is_leaving(worker: Worker, step: Step | None) -> bool:
+    return (
+        worker.phase in (Phase.TERMINATING, Phase.FAILED, Phase.LOST)
+        or worker.draining_to is Verb.RETIRE
+        or (step is not None and step.verb in _LEAVING_VERBS)
+    )
+
+
+def idle_timeout_s(worker: Worker, config: ClusterConfig) -> float:
+    node_type = config.node_types.get(worker.node.type_name)
+    return node_type.idle_timeout_s if node_type else 0
+
+
+def is_spare(worker: Worker, config: ClusterConfig) -> bool:
+    timeout_s = idle_timeout_s(worker, config)
+    if worker.occupied:
+        return False
+    if worker.phase is Phase.QUEUED:
+        return worker.unwanted_s >= min(timeout_s, _QUEUE_PATIENCE_S)
+    if worker.phase is not Phase.READY or worker.just_joined:
+        return False
+    return worker.idle_s is not None and worker.idle_s >= timeout_s
+
+
+def member(worker: Worker, offers: Mapping[str, Offer], *, leaving: bool, spare: bool) -> Member:
+    name, type_name = worker.node.name, worker.node.type_name
+    if leaving:
+        return Member(name, type_name, leaving=True)
+    if worker.in_ray and worker.phase not in (Phase.DRAINING, Phase.RESTARTING):
+        raylets = [raylet for raylets in worker.raylets for raylet in raylets]
+        # Ray goes on reporting tasks as waiting for a moment after a new node has taken them.
+        rooms = tuple(room(raylet, as_new=worker.just_joined) for raylet in raylets)
+        return Member(name, type_name, rooms, spare=spare)
+    offer = offers.get(type_name)
+    predicted = tuple(_named(host, name) for host in offer.hosts) if offer else ()
+    return Member(name, type_name, predicted, pending=True, spare=spare)
+
+
+def room(raylet: RayNode, *, as_new: bool = False) -> Room:
+    free = {} if raylet.draining else raylet.total if as_new else raylet.free
+    return Room(raylet.total, free, raylet.labels, raylet.groups)
+
+
+def _named(predicted: Room, name: str) -> Room:
+    """Make the labels that name a node differ between pending nodes, as they will in Ray."""
+    if not any(UNBORN in value for value in predicted.labels.values()):
+        return predicted
+    labels = {key: name if UNBORN in value else value for key, value in predicted.labels.items()}
+    return Room(predicted.total, predicted.free, labels)

@@ -1,0 +1,88 @@
+"""From a snapshot to everything that should happen next, each with its reason."""
+
+from __future__ import annotations
+
+from moorage._model.config import ClusterConfig
+from moorage._model.sizing import Member
+from moorage._model.snapshot import Phase, Plan, Snapshot, Step, Verb, Worker
+from moorage._planner import health, members, renewal
+from moorage._planner.pacing import pace
+from moorage._planner.sizing import size
+
+
+def plan(snapshot: Snapshot, config: ClusterConfig) -> Plan:
+    steps: dict[str, Step] = {}
+    kept: dict[str, str] = {}
+    healthy = []
+    for worker in snapshot.workers:
+        verdict = health.judge(worker, snapshot, config.timeouts)
+        if verdict is None:
+            healthy.append(worker)
+        elif isinstance(verdict, Step):
+            steps[worker.node.name] = verdict
+        else:
+            kept[worker.node.name] = verdict
+
+    counted = [worker for worker in snapshot.workers if members.counts(worker, config)]
+    staying = [w for w in counted if not members.is_leaving(w, steps.get(w.node.name))]
+    steps.update({step.node: step for step in renewal.surplus(healthy, staying, config)})
+
+    offers = {offer.node_type.name: offer for offer in snapshot.offers}
+    cluster = [Member(raylet.id, None, (members.room(raylet),)) for raylet in snapshot.others]
+    spares = []
+    for worker in sorted(counted, key=_worth):
+        step = steps.get(worker.node.name)
+        spare = step is None and members.is_spare(worker, config)
+        # A queued node is always offered as spare, so that sizing says whether it is needed.
+        asked = spare or (step is None and worker.phase is Phase.QUEUED)
+        leaving = members.is_leaving(worker, step)
+        cluster.append(members.member(worker, offers, leaving=leaving, spare=asked))
+        if spare:
+            spares.append(worker)
+    sizing = size(
+        snapshot.demand,
+        cluster,
+        snapshot.offers,
+        max_workers=config.max_workers,
+        failover_cost_multiple=config.failover_cost_multiple,
+    )
+
+    for worker in spares:
+        if worker.node.name not in sizing.needed:
+            steps[worker.node.name] = _removal(worker, config)
+    remaining = [worker for worker in healthy if worker.node.name not in steps]
+    steps.update({step.node: step for step in renewal.renewals(remaining, snapshot)})
+    for worker in remaining:
+        name = worker.node.name
+        if name not in steps and worker.stale_files and not worker.occupied:
+            steps[name] = Step(Verb.SYNC, name, "its files are out of date")
+        kept[name] = _why_kept(worker, sizing.needed.get(name), config)
+
+    return Plan(
+        launches=tuple(pace(sizing.orders, cluster, config, snapshot.on_trial)),
+        wanted=sizing.orders,
+        steps=tuple(steps.values()),
+        kept={name: reason for name, reason in kept.items() if name not in steps},
+        unmet=sizing.unmet,
+        needed=frozenset(sizing.needed),
+    )
+
+
+def _worth(worker: Worker) -> tuple[bool, bool, float, str]:
+    """Sort the workers most worth keeping first."""
+    return worker.phase is Phase.QUEUED, bool(worker.drift), -worker.waited_s, worker.node.name
+
+
+def _removal(worker: Worker, config: ClusterConfig) -> Step:
+    if worker.phase is Phase.QUEUED:
+        return Step(Verb.TERMINATE, worker.node.name, "still queued, and nothing needs it any more")
+    timeout_s = members.idle_timeout_s(worker, config)
+    return Step(Verb.RETIRE, worker.node.name, f"idle for over {timeout_s:g} s")
+
+
+def _why_kept(worker: Worker, need: str | None, config: ClusterConfig) -> str:
+    if worker.idle_s is None:
+        return "busy"
+    if need:
+        return f"idle, but {need}"
+    return f"idle for {worker.idle_s:.0f} of {members.idle_timeout_s(worker, config):g} s"

@@ -1,0 +1,67 @@
+"""Which idle workers an edit of the file sends away or renews."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from moorage._model.config import ClusterConfig
+from moorage._model.snapshot import Phase, Snapshot, Step, Verb, Worker
+
+# A gap between two tasks is not idleness.
+_SETTLED_S = 3
+_IN_MOTION = (
+    Phase.LAUNCHING,
+    Phase.BOOTING,
+    Phase.SETTING_UP,
+    Phase.DRAINING,
+    Phase.RESTARTING,
+    Phase.TERMINATING,
+)
+
+
+def surplus(
+    healthy: Sequence[Worker], staying: Sequence[Worker], config: ClusterConfig
+) -> Iterator[Step]:
+    """Retire idle workers above a limit, the longest idle first."""
+    counts = Counter(worker.node.type_name for worker in staying)
+    total = len(staying)
+    idle = sorted(filter(_is_settled, healthy), key=lambda worker: -(worker.idle_s or 0))
+    within_type_limit = []
+    for worker in idle:
+        name = worker.node.type_name
+        node_type = config.node_types.get(name)
+        if node_type and counts[name] <= node_type.max_workers:
+            within_type_limit.append(worker)
+            continue
+        counts[name] -= 1
+        total -= 1
+        why = f"{name} is above its max_workers" if node_type else "its type is not in the file"
+        yield Step(Verb.RETIRE, worker.node.name, f"idle, and {why}")
+    for worker in within_type_limit:
+        name = worker.node.type_name
+        if total > config.max_workers and counts[name] > config.node_types[name].min_workers:
+            counts[name] -= 1
+            total -= 1
+            yield Step(Verb.RETIRE, worker.node.name, "idle, and the cluster is above max_workers")
+
+
+def renewals(healthy: Sequence[Worker], snapshot: Snapshot) -> Iterator[Step]:
+    """Renew idle, outdated workers: one first, so that a bad edit cannot take the fleet down."""
+    available = {offer.node_type.name for offer in snapshot.offers if not offer.unavailable}
+    proven = {w.node.type_name for w in healthy if not w.drift and not w.drift.unknown}
+    sizes = Counter(worker.node.type_name for worker in snapshot.workers)
+    moving = Counter(w.node.type_name for w in snapshot.workers if w.phase in _IN_MOTION)
+    for worker in healthy:
+        name = worker.node.type_name
+        if not (worker.drift and name in available and _is_settled(worker)):
+            continue
+        trusted = name in proven and name not in snapshot.on_trial
+        if moving[name] < (max(1, sizes[name] // 4) if trusted else 1):
+            moving[name] += 1
+            verb = Verb.RETIRE if worker.drift.machine else Verb.RENEW
+            yield Step(verb, worker.node.name, f"idle, and its {worker.drift}")
+
+
+def _is_settled(worker: Worker) -> bool:
+    return not worker.occupied and (worker.idle_s or 0) >= _SETTLED_S

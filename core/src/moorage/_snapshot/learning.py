@@ -1,0 +1,35 @@
+"""Filling an offer's unknown counts from what Ray detected on real nodes."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from moorage._model.sizing import Offer, Room
+from moorage._model.snapshot import Worker
+from moorage._ray.conventions import MODEL_LABEL
+
+
+def lesson(worker: Worker, version: str, earlier: Mapping[str, Any] | None) -> dict[str, Any]:
+    """Add a ready worker to what is known of its type. Unlike machines leave the largest counts."""
+    known = earlier if earlier and earlier["version"] == version else {}
+    resources, labels = dict(known.get("resources", {})), dict(known.get("labels", {}))
+    # The last host, since the first may have something that the others lack.
+    raylet = worker.raylets[-1][0]
+    for name, amount in raylet.total.items():
+        if not name.startswith("node:") and worker.node.name not in name:
+            resources[name] = max(amount, resources.get(name, 0))
+    if MODEL_LABEL in raylet.labels:
+        labels[MODEL_LABEL] = raylet.labels[MODEL_LABEL]
+    return {"version": version, "resources": resources, "labels": labels}
+
+
+def informed(offer: Offer, version: str, learned: Mapping[str, Any] | None) -> Offer:
+    if not learned or learned["version"] != version:
+        return offer
+    rooms = []
+    for room in offer.hosts:
+        total = {**learned["resources"], **room.total}
+        rooms.append(Room(total, total, {**learned["labels"], **room.labels}))
+    return replace(offer, hosts=tuple(rooms), unknown=frozenset())

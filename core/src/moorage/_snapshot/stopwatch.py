@@ -1,0 +1,34 @@
+"""The time that deadlines are measured in."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+
+# A longer gap between updates means that we were suspended, and saw nothing in it.
+_LONGEST_TICK_S = 10
+
+
+class Stopwatch:
+    """Runs only while both Ray and the provider answer, and is never saved, so that neither an
+    outage nor a restart can use up a node's deadline."""
+
+    def __init__(self) -> None:
+        self._elapsed = 0.0
+        self._last_tick: float | None = None
+        self._since: dict[Hashable, float] = {}
+        self._read: dict[Hashable, float] = {}
+
+    def tick(self, now: float) -> None:
+        """Begin a round of readings. A key that the last round did not read starts again."""
+        if self._last_tick is not None:
+            self._elapsed += min(max(now - self._last_tick, 0), _LONGEST_TICK_S)
+        self._last_tick = now
+        self._since, self._read = self._read, {}
+
+    def pause(self) -> None:
+        self._last_tick = None
+
+    def read(self, key: Hashable) -> float:
+        """Return for how long `key` has been read in every round."""
+        since = self._read.setdefault(key, self._since.get(key, self._elapsed))
+        return self._elapsed - since
