@@ -1,0 +1,105 @@
+"""The memory of what failed, so that it is not tried again at once."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+from moorage._model.errors import (
+    BadRequestError,
+    NoCapacityError,
+    NoPermissionError,
+    QuotaError,
+    explain,
+)
+from moorage._snapshot.journal import Journal
+
+SETUP_FAILURES_TO_PAUSE = 3
+
+# For each kind of failure: the first wait and the longest. Each further failure doubles it.
+_WAITS_S = {
+    "no-capacity": (30, 600),
+    "quota": (300, 1800),
+    "refused": (1800, 1800),
+    "setup": (1800, 4 * 3600),
+    "error": (10, 300),
+}
+_KINDS = {
+    NoCapacityError: "no-capacity",
+    QuotaError: "quota",
+    BadRequestError: "refused",
+    NoPermissionError: "refused",
+}
+
+
+def kind_of(error: BaseException) -> str:
+    return next((kind for cls, kind in _KINDS.items() if isinstance(error, cls)), "error")
+
+
+class Backoffs:
+    """Kept in the journal, so that a crashing controller cannot launch its way round them."""
+
+    def __init__(self, journal: Journal) -> None:
+        self._entries = journal.backoffs
+        self._setup_failures = journal.setup_failures
+
+    def launch_failed(self, type_name: str, zone: str | None, error: Exception, now: float) -> None:
+        self._add(type_name, zone, kind_of(error), explain(error), now)
+
+    def setup_failed(self, type_name: str, cause: str, now: float) -> bool:
+        """Count a failure, and return whether it has just paused the type."""
+        count = self._setup_failures[type_name] = self._setup_failures.get(type_name, 0) + 1
+        reason = f"paused after {count} setup failures in a row; the last: {cause}"
+        return count >= SETUP_FAILURES_TO_PAUSE and self._add(type_name, "*", "setup", reason, now)
+
+    def node_ready(self, type_name: str, zone: str | None, now: float) -> None:
+        self._setup_failures.pop(type_name, None)
+        self._entries.pop(_key(type_name, "*"), None)
+        # A node that was launched earlier says nothing about a back-off that still runs.
+        if not self._active(type_name, zone, now):
+            self._entries.pop(_key(type_name, zone), None)
+
+    def clear(self) -> None:
+        self._entries.clear()
+        self._setup_failures.clear()
+
+    def open_zones(self, type_name: str, zones: Sequence[str], now: float) -> list[str | None]:
+        if self._active(type_name, "*", now):
+            return []
+        candidates: list[str | None] = [*zones] if zones else [None]
+        return [zone for zone in candidates if not self._active(type_name, zone, now)]
+
+    def why_unavailable(self, type_name: str, zones: Sequence[str], now: float) -> str | None:
+        if self.open_zones(type_name, zones, now):
+            return None
+        entries = [self._active(type_name, zone, now) for zone in ("*", *(zones or [None]))]
+        return next(str(entry["reason"]).splitlines()[0] for entry in entries if entry)
+
+    def active(self, now: float) -> list[dict[str, Any]]:
+        return [entry for entry in self._entries.values() if entry["until"] > now]
+
+    def _active(self, type_name: str, zone: str | None, now: float) -> dict[str, Any] | None:
+        entry = self._entries.get(_key(type_name, zone))
+        return entry if entry and entry["until"] > now else None
+
+    def _add(self, type_name: str, zone: str | None, kind: str, reason: str, now: float) -> bool:
+        if self._active(type_name, zone, now):
+            return False  # The rest of a batch that failed together.
+        first_s, longest_s = _WAITS_S[kind]
+        earlier = self._entries.get(_key(type_name, zone))
+        wait_s = min(2 * earlier["wait_s"], longest_s) if earlier else first_s
+        wait_s = max(wait_s, first_s)
+        self._entries[_key(type_name, zone)] = {
+            "node_type": type_name,
+            "zone": None if zone == "*" else zone,
+            "kind": kind,
+            "reason": reason,
+            "wait_s": wait_s,
+            "until": now + wait_s,
+        }
+        return True
+
+
+def _key(type_name: str, zone: str | None) -> str:
+    return json.dumps([type_name, zone])

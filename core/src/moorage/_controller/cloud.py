@@ -1,0 +1,151 @@
+"""Calls to the provider, made and followed without the loop ever waiting for one."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from concurrent.futures import Executor, Future
+from dataclasses import dataclass
+
+from moorage._model.errors import ProviderError, ThrottledError, TransientError, explain
+from moorage._model.nodes import FINISHED, Node, Operation
+
+CALLS_AT_ONCE = 8
+_ATTEMPTS = 4
+_DEFAULT_THROTTLE_S = 10
+_LONGEST_THROTTLE_S = 300
+
+
+class Throttle:
+    """One pause for all calls, since a provider counts them together."""
+
+    def __init__(self) -> None:
+        self.until = 0.0
+
+    def note(self, error: BaseException, now: float) -> None:
+        if isinstance(error, ThrottledError):
+            wait_s = min(error.retry_after_s or _DEFAULT_THROTTLE_S, _LONGEST_THROTTLE_S)
+            self.until = max(self.until, now + wait_s)
+
+
+@dataclass
+class Call:
+    send: Callable[[], Operation]
+    finish: Callable[[Exception | None], None]
+    """Run by the loop, with the error if there was one."""
+    timeout_s: float
+    withdraw: Callable[[], bool] = lambda: False
+    """Asked before the first attempt. If it returns True, the call is dropped unmade."""
+    operation: Operation | None = None
+    future: Future[Operation | None] | None = None
+    attempts: int = 0
+    due: float = 0
+    deadline: float = 0
+
+    def step(self) -> Operation | None:
+        """Send or poll, in a worker thread. Return the operation unless it is over."""
+        if self.operation is None:
+            operation = self.send()
+            return None if operation is FINISHED else operation
+        return None if self.operation.done() else self.operation
+
+
+class CloudCalls:
+    def __init__(self, pool: Executor, throttle: Throttle) -> None:
+        self._pool = pool
+        self._throttle = throttle
+        self._calls: dict[tuple[str, str], Call] = {}
+
+    def __contains__(self, key: tuple[str, str]) -> bool:
+        return key in self._calls
+
+    @property
+    def in_flight(self) -> int:
+        return sum(call.future is not None for call in self._calls.values())
+
+    def add(self, key: tuple[str, str], call: Call) -> None:
+        self._calls[key] = call
+
+    def withdraw_unsent(self) -> None:
+        for key, call in list(self._calls.items()):
+            if not call.attempts and call.withdraw():
+                del self._calls[key]
+
+    def dispatch(self, now: float) -> None:
+        self.withdraw_unsent()
+        if now < self._throttle.until:
+            return
+        due = [call for call in self._calls.values() if call.future is None and call.due <= now]
+        for call in sorted(due, key=lambda call: call.due)[: CALLS_AT_ONCE - self.in_flight]:
+            if call.operation is None:
+                call.attempts += 1
+                call.deadline = now + call.timeout_s
+            call.future = self._pool.submit(call.step)
+
+    def collect(self, now: float, poll_s: float) -> None:
+        for key, call in list(self._calls.items()):
+            if call.future is None or not call.future.done():
+                continue
+            future, call.future = call.future, None
+            error: Exception | None = None
+            try:
+                call.operation = future.result()
+                over, call.due = call.operation is None, now + poll_s
+            except Exception as raised:
+                error = raised if isinstance(raised, ProviderError) else _transient(raised)
+                over = not self._will_retry(call, error, now)
+            if not over and call.operation and now > call.deadline:
+                over = True
+                error = TransientError(f"The provider did not finish in {call.timeout_s:g} s.")
+            if over:
+                del self._calls[key]
+                call.finish(error)
+
+    def _will_retry(self, call: Call, error: Exception, now: float) -> bool:
+        self._throttle.note(error, now)
+        call.due = now + 2 ** (call.attempts - 1)
+        retryable = isinstance(error, ThrottledError | TransientError)
+        return retryable and (call.operation is not None or call.attempts < _ATTEMPTS)
+
+
+class Lister:
+    """Keeps the last complete listing, and knows whether it may still be acted on."""
+
+    def __init__(self, pool: Executor, throttle: Throttle) -> None:
+        self.nodes: tuple[Node, ...] = ()
+        self._pool = pool
+        self._throttle = throttle
+        self._error: str | None = None
+        self._future: Future[tuple[Node, ...]] | None = None
+        self._asked: float | None = None
+        self._listed: float | None = None
+
+    def refresh(
+        self, list_nodes: Callable[[], tuple[Node, ...]], now: float, every_s: float
+    ) -> None:
+        recent = self._asked is not None and 0 <= now - self._asked < every_s
+        if self._future is None and not recent and now >= self._throttle.until:
+            self._asked, self._future = now, self._pool.submit(list_nodes)
+
+    def collect(self, now: float) -> None:
+        if self._future is None or not self._future.done():
+            return
+        future, self._future = self._future, None
+        try:
+            self.nodes, self._listed, self._error = future.result(), self._asked, None
+        except Exception as error:
+            self._throttle.note(error, now)
+            self._error = explain(error)
+
+    def problem(self, now: float, oldest_s: float) -> str | None:
+        if self._error:
+            return f"Nothing is changed while the provider cannot list the nodes: {self._error}"
+        if self._listed is None or abs(now - self._listed) > oldest_s:
+            return WAITING_FOR_LISTING
+        return None
+
+
+WAITING_FOR_LISTING = "Nothing is changed until the provider has listed the nodes."
+
+
+def _transient(error: Exception) -> TransientError:
+    return TransientError(explain(error))

@@ -1,0 +1,241 @@
+"""One update: gather what has finished, look once, plan, act, and report."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Any
+
+from moorage._controller import board, reports
+from moorage._controller.backoff import Backoffs
+from moorage._controller.cloud import WAITING_FOR_LISTING, CloudCalls, Lister, Throttle
+from moorage._controller.crew import Assignment, Crew, Pools
+from moorage._controller.launches import Launches
+from moorage._controller.promises import Promises
+from moorage._controller.steps import Steps
+from moorage._controller.store import JournalStore
+from moorage._events.bus import Events
+from moorage._hosts.host_log import prune_logs
+from moorage._model.changes import digest
+from moorage._model.errors import RayUnreachableError
+from moorage._model.nodes import Node
+from moorage._model.ray_state import RayState
+from moorage._model.snapshot import Phase, Plan, Restart, Snapshot, Worker
+from moorage._planner.plan import plan as make_plan
+from moorage._snapshot.build import SnapshotBuilder
+
+# While nothing is on its way in or out, the provider is listed this many times less often.
+_CALM_FACTOR = 4
+_CALM = (Phase.READY, Phase.STOPPED, Phase.UNREACHABLE, Phase.QUEUED)
+_REPORT_AT_LEAST_S = 5
+_LOGS_KEPT = 200
+
+
+class Controller:
+    """Owns no thread and reads no clock of its own, so that it can be driven step by step."""
+
+    def __init__(
+        self,
+        assignment: Assignment,
+        *,
+        store: JournalStore,
+        lease: board.Lease,
+        pools: Pools,
+        events: Events,
+        clock: Callable[[], float],
+    ) -> None:
+        throttle = Throttle()
+        calls = CloudCalls(pools.cloud, throttle)
+        self._crew = Crew(assignment, store, Backoffs(store.journal), calls, pools, events, clock)
+        self._lease = lease
+        self._lister = Lister(pools.listing, throttle)
+        self._builder = SnapshotBuilder(store.journal, self._crew.activity)
+        self._launches = Launches(self._crew)
+        self._steps = Steps(self._crew, self._launches)
+        self._promises = Promises(self._crew)
+        self._calm = False
+        self._assigned: Assignment | None = None
+        self._workers: dict[str, Worker] = {}
+        self._view: dict[str, Any] = {}
+        self._posted: tuple[dict[str, Any], float] = ({}, 0)
+        self._limits_reported: object = None
+        self._problem: str | None = None
+        self.ray_answers = True
+        self.file_problem: str | None = None
+        """Why a newer version of the file is not in use."""
+        events.sinks.append(self._crew.note_step)
+        self.assign(assignment)
+
+    @property
+    def listing(self) -> Sequence[Node]:
+        return self._lister.nodes
+
+    @property
+    def closing(self) -> bool:
+        """Whether it has been told to stop. It then starts nothing new."""
+        return self._launches.closing
+
+    @property
+    def settled(self) -> bool:
+        return not self._crew.calls.in_flight
+
+    def assign(self, assignment: Assignment) -> None:
+        crew, blueprint = self._crew, assignment.shop.blueprint
+        if assignment is self._assigned:
+            return
+        crew.assignment = self._assigned = assignment
+        crew.events.observers = blueprint.hooks.notify
+        crew.events.mask.learn([assignment.shop.link.token])
+        version = digest(dict(blueprint.config.document))
+        if version != crew.journal.last_file:
+            crew.journal.last_file = version
+            crew.backoffs.clear()
+
+    def update(self) -> None:
+        """Raises `ControllerTakenError` while another controller has the cluster."""
+        crew, hooks = self._crew, self._crew.assignment.shop.blueprint.hooks
+        now, interval_s = crew.clock(), hooks.provider.list_interval_s
+        crew.calls.collect(now, interval_s)
+        self._steps.collect()
+        self._lister.refresh(
+            hooks.list_nodes, now, interval_s * (_CALM_FACTOR if self._calm else 1)
+        )
+        self._lister.collect(now)
+        try:
+            state = crew.assignment.ray.state()
+            self._lease.hold(crew.assignment.ray, state.session)
+            self.ray_answers = True
+            self._obey_notice()
+            problem = self._lister.problem(now, 60 + 2 * _CALM_FACTOR * interval_s)
+            if problem or self.closing:
+                self._builder.stopwatch.pause()
+                self._calm = False
+            else:
+                self._act(state, now)
+            self._note(problem or crew.store.problem)
+            self._post(now, state.session)
+        except RayUnreachableError as error:
+            self.ray_answers = False
+            self._builder.stopwatch.pause()
+            self._note(f"Nothing is changed while Ray does not answer: {error.cause}")
+        finally:
+            crew.store.save()
+
+    def close(self) -> None:
+        """Start nothing more. Call `update` until `settled`, then `leave`."""
+        self._launches.closing = True
+        self._crew.calls.withdraw_unsent()
+        self._steps.abandon_all()
+
+    def leave(self) -> None:
+        self._crew.store.save()
+        with suppress(RayUnreachableError):
+            if self._lease.release(self._crew.assignment.ray):
+                self._post(self._crew.clock(), "", stopped=True)
+
+    def _obey_notice(self) -> None:
+        crew = self._crew
+        notice = board.read_notice(crew.assignment.ray)
+        if notice is None or notice.id == crew.journal.last_order:
+            return
+        if notice.close:
+            self.close()
+        elif notice.bundle > crew.assignment.bundle:
+            return
+        crew.journal.last_order = notice.id
+        crew.journal.restarts.update(notice.restarts)
+        crew.backoffs.clear()
+        crew.activity.resting.clear()
+        crew.node_errors.clear()
+        self._view, self._calm = {}, False
+
+    def _act(self, state: RayState, now: float) -> None:
+        crew, blueprint = self._crew, self._crew.assignment.shop.blueprint
+        listed = self._builder.nodes(self._lister.nodes, state)
+        for name in crew.journal.confirm(listed):
+            crew.events.emit("terminated", "the provider has removed it", node=name)
+        unavailable = {
+            name: why
+            for name, node_type in blueprint.config.node_types.items()
+            if (why := crew.backoffs.why_unavailable(name, blueprint.machine(node_type).zones, now))
+        }
+        digest = crew.assignment.files_digest
+        snapshot = self._builder.build(
+            blueprint, listed, state, now=now, files_digest=digest, unavailable=unavailable
+        )
+        self._steps.abandon_lost(snapshot)
+        self._follow_phases(snapshot, now)
+        plan = make_plan(snapshot, blueprint.config)
+        crew.activity.needed = plan.needed
+
+        for step in plan.steps:
+            self._steps.take(step, self._workers[step.node])
+        self._launches.expire(snapshot)
+        self._launches.start(plan.launches, snapshot)
+        self._promises.keep(listed, snapshot)
+        crew.store.save()
+        crew.calls.dispatch(now)
+
+        journal = crew.journal
+        pending = journal.launches or journal.terminations or journal.tags
+        self._calm = not pending and all(worker.phase in _CALM for worker in snapshot.workers)
+        self._tell_ray(snapshot, plan, state)
+
+    def _follow_phases(self, snapshot: Snapshot, now: float) -> None:
+        crew, before = self._crew, self._workers
+        self._workers = {worker.node.name: worker for worker in snapshot.workers}
+        for worker in snapshot.workers:
+            node, name = worker.node, worker.node.name
+            if worker.phase is Phase.READY and worker.restart is Restart.IF_SILENT:
+                crew.journal.restarts.pop(name, None)
+            if worker.phase is Phase.READY and name in crew.activity.never_joined:
+                crew.activity.never_joined.discard(name)
+                crew.backoffs.node_ready(node.type_name, node.zone, now)
+            if name not in before or worker.phase is not before[name].phase:
+                phase, details = worker.phase.value, {"node_type": node.type_name}
+                crew.events.emit("phase", phase, "info", name, phase=phase, **details)
+        if gone := before.keys() - self._workers.keys():
+            for name in gone:
+                crew.forget(before[name].node)
+            prune_logs(crew.assignment.shop.logs, len(self._workers) + _LOGS_KEPT)
+
+    def _tell_ray(self, snapshot: Snapshot, plan: Plan, state: RayState) -> None:
+        crew, ray = self._crew, self._crew.assignment.ray
+        self._view = reports.view(crew, snapshot, plan)
+        ray.report(reports.progress(crew, snapshot, plan, state.version))
+        limits = reports.host_groups(crew.assignment.shop.blueprint, snapshot)
+        if (state.session, limits) != self._limits_reported:
+            ray.report_limits(limits)
+            self._limits_reported = (state.session, limits)
+
+    def _note(self, problem: str | None) -> None:
+        """Log the start and end of a problem, rather than every update that meets it."""
+        if problem != self._problem and WAITING_FOR_LISTING not in (
+            problem,
+            problem or self._problem,
+        ):
+            if problem:
+                self._crew.events.emit("problem", problem, "warning")
+            else:
+                self._crew.events.emit("recovered", "The controller is acting again.")
+        self._problem = problem
+
+    def _post(self, now: float, session: str, *, stopped: bool = False) -> None:
+        crew = self._crew
+        report = {
+            **self._view,
+            "holder": self._lease.holder,
+            "session": session,
+            "stopped": stopped,
+            "bundle": crew.assignment.bundle,
+            "notice": crew.journal.last_order,
+            "problems": [crew.events.mask(p) for p in (self._problem, self.file_problem) if p],
+            "file_problem": self.file_problem and crew.events.mask(self.file_problem),
+            "launching": sorted(crew.journal.launches),
+            "backoffs": crew.backoffs.active(now),
+            "errors": list(crew.last_errors),
+        }
+        last, posted_at = self._posted
+        if report != last or not 0 <= now - posted_at < _REPORT_AT_LEAST_S:
+            board.post_report(crew.assignment.ray, {**report, "time": self._lease.head_time()})
+            self._posted = (report, now)

@@ -1,0 +1,114 @@
+"""Launching workers, and following each launch until a listing shows it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import partial
+
+from moorage._controller.backoff import kind_of
+from moorage._controller.cloud import Call
+from moorage._controller.crew import Crew
+from moorage._model import tags
+from moorage._model.config import NodeType
+from moorage._model.errors import MoorageError, ThrottledError, TransientError
+from moorage._model.nodes import Launch, Node
+from moorage._model.sizing import Order
+from moorage._model.snapshot import Phase, Snapshot
+
+UNLISTED_GRACE_S = 120
+"""How long a launch that may have succeeded counts as a node although no listing shows it."""
+
+
+class Launches:
+    def __init__(self, crew: Crew) -> None:
+        self.closing = False
+        self._crew = crew
+        self._unlisted_since: dict[str, float] = {}
+
+    def start(self, orders: Sequence[Order], snapshot: Snapshot) -> None:
+        crew = self._crew
+        stopped = [worker.node for worker in snapshot.workers if worker.phase is Phase.STOPPED]
+        made: list[tuple[Launch, str]] = []
+        for order in orders:
+            node_type = crew.assignment.shop.blueprint.config.node_types[order.node_type]
+            for _ in range(order.count):
+                if launch := self._draft(node_type, stopped):
+                    made.append((launch, order.reason))
+                    crew.journal.launches[launch.name] = {
+                        "tags": dict(launch.tags),
+                        "zone": launch.zone,
+                    }
+        # Written down first: a launch that a crash could forget might be made twice.
+        if made and not crew.store.save():
+            for launch, _ in made:
+                del crew.journal.launches[launch.name]
+            return
+        for launch, reason in made:
+            self._send(launch, reason)
+
+    def expire(self, snapshot: Snapshot) -> None:
+        """Stop counting launches that never appeared. One that appears later is still adopted."""
+        crew, earlier = self._crew, self._unlisted_since
+        self._unlisted_since = {}
+        for worker in snapshot.workers:
+            node, name = worker.node, worker.node.name
+            if worker.phase is not Phase.LAUNCHING or ("create", name) in crew.calls:
+                continue
+            since = min(earlier.get(name, worker.waited_s), worker.waited_s)
+            self._unlisted_since[name] = since
+            if worker.waited_s - since > UNLISTED_GRACE_S:
+                del crew.journal.launches[name]
+                error = MoorageError(f"{name} was launched, but no listing has shown it.")
+                self.note_failure(name, node.type_name, node.zone, error)
+
+    def note_failure(self, name: str, type_name: str, zone: str | None, error: Exception) -> None:
+        self._crew.backoffs.launch_failed(type_name, zone, error, self._crew.clock())
+        self._crew.failed("launch-failed", name, type_name, error, zone=zone, cause=kind_of(error))
+
+    def _draft(self, node_type: NodeType, stopped: list[Node]) -> Launch | None:
+        crew, blueprint = self._crew, self._crew.assignment.shop.blueprint
+        all_zones = blueprint.machine(node_type).zones
+        zones = crew.backoffs.open_zones(node_type.name, all_zones, crew.clock())
+        if not zones:
+            return None
+        launch_hash = blueprint.fingerprint(node_type, head=False).launch
+        reusable = (
+            node
+            for node in stopped
+            if node.type_name == node_type.name
+            and node.tags.get(tags.LAUNCH_HASH, launch_hash) == launch_hash
+            and (node.zone in zones or zones == [None])
+        )
+        if resume := next(reusable, None):
+            stopped.remove(resume)
+        return blueprint.launch(
+            node_type, head=False, zone=zones[0], creator=crew.assignment.creator, resume=resume
+        )
+
+    def _send(self, launch: Launch, reason: str) -> None:
+        crew, blueprint = self._crew, self._crew.assignment.shop.blueprint
+        type_name = launch.node_type.name
+        zones = blueprint.machine(launch.node_type).zones
+        zone = launch.zone if zones else None
+
+        def withdraw() -> bool:
+            # The rest of a batch need not be sent to a zone that has just refused the first.
+            if not self.closing and zone in crew.backoffs.open_zones(
+                type_name, zones, crew.clock()
+            ):
+                return False
+            crew.journal.launches.pop(launch.name, None)
+            crew.events.emit("launch-withdrawn", "not sent after all", node=launch.name)
+            return True
+
+        def finish(error: Exception | None) -> None:
+            if error:
+                if not isinstance(error, TransientError | ThrottledError):
+                    crew.journal.launches.pop(launch.name, None)
+                self.note_failure(launch.name, type_name, zone, error)
+
+        message = f"{'resuming' if launch.resume else 'launching'} {type_name}: {reason}"
+        crew.events.emit("launch", message, node=launch.name, node_type=type_name, zone=zone)
+        send = partial(blueprint.hooks.create, launch)
+        timeout_s = blueprint.config.timeouts.start_s
+        crew.calls.add(("create", launch.name), Call(send, finish, timeout_s, withdraw))

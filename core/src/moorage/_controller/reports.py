@@ -1,0 +1,109 @@
+"""What the controller tells `moorage status` and `ray status`."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from moorage._controller.crew import Crew
+from moorage._hooks.blueprint import Blueprint
+from moorage._model.demand import Demand, Group, Request
+from moorage._model.ray_state import FailedLaunch, HostGroup, PendingHost, Progress
+from moorage._model.sizing import Unmet
+from moorage._model.snapshot import Phase, Plan, Snapshot, Worker
+from moorage._planner.sizing import describe
+
+_PENDING = (Phase.LAUNCHING, Phase.QUEUED, Phase.BOOTING, Phase.SETTING_UP, Phase.RESTARTING)
+_MOST_SHAPES = 200
+
+
+def view(crew: Crew, snapshot: Snapshot, plan: Plan) -> dict[str, Any]:
+    reasons = {**plan.kept, **{step.node: step.reason for step in plan.steps}}
+    return {
+        "nodes": {w.node.name: _node(crew, w, reasons) for w in snapshot.workers},
+        "demand": demand_entries(snapshot.demand)[:_MOST_SHAPES],
+        "unmet": [unmet_entry(unmet) for unmet in plan.unmet[:_MOST_SHAPES]],
+        "unavailable": {o.node_type.name: o.unavailable for o in snapshot.offers if o.unavailable},
+        "wanted": [vars(order) for order in plan.wanted],
+    }
+
+
+def demand_entries(demand: Demand) -> list[dict[str, Any]]:
+    entries = [*map(demand_entry, demand.requests), *map(demand_entry, demand.groups)]
+    return entries + [{**demand_entry(request), "floor": True} for request in demand.floor]
+
+
+def unmet_entry(unmet: Unmet) -> dict[str, Any]:
+    floor = {"floor": True} if unmet.floor else {}
+    return {**demand_entry(unmet.what), **floor, "reason": unmet.reason}
+
+
+def demand_entry(what: Request | Group) -> dict[str, Any]:
+    """Write demand as a demand file would, with a `summary` for people."""
+    entry: dict[str, Any]
+    if isinstance(what, Request):
+        entry = {"resources": dict(what.shape.resources), "count": what.count}
+    else:
+        bundles = [dict(b.shape.resources) for b in what.bundles for _ in range(b.count)]
+        entry = {"bundles": bundles, "strategy": what.strategy.value}
+    return {**entry, "summary": describe(what)}
+
+
+def progress(crew: Crew, snapshot: Snapshot, plan: Plan, seen_version: int) -> Progress:
+    blueprint = crew.assignment.shop.blueprint
+    pending = []
+    for worker in snapshot.workers:
+        node = worker.node
+        if worker.phase in _PENDING and not worker.in_ray:
+            pending += [
+                PendingHost(
+                    node.type_name, node.host_id(h), h.internal_ip or "", worker.phase.value
+                )
+                for h in node.hosts
+            ] or [PendingHost(node.type_name, node.name, detail=worker.phase.value)]
+    failed = (FailedLaunch(e["node_type"], e["message"], e["time"]) for e in crew.last_errors)
+    # Ray may fail what we call infeasible, so we do not while a node may yet surprise us.
+    detected = {
+        name for t in blueprint.config.node_types.values() for name in blueprint.offer(t).unknown
+    }
+    hopeless = [u for u in plan.unmet if u.infeasible and not pending and not _uses(u, detected)]
+    return Progress(
+        seen_version,
+        tuple(pending),
+        tuple(failed),
+        tuple(unmet.what for unmet in hopeless if not unmet.floor),
+        tuple(u.what for u in hopeless if u.floor and isinstance(u.what, Request)),
+    )
+
+
+def host_groups(blueprint: Blueprint, snapshot: Snapshot) -> tuple[HostGroup, ...]:
+    groups = []
+    for offer in snapshot.offers:
+        node_type, hosts = offer.node_type, len(offer.hosts)
+        head = int(node_type.name == blueprint.config.head_node_type)
+        most = min(node_type.max_workers, blueprint.config.max_workers)
+        counts = (node_type.min_workers * hosts + head, most * hosts + head)
+        groups.append(HostGroup(node_type.name, offer.hosts[-1].total, *counts))
+    return tuple(groups)
+
+
+def _node(crew: Crew, worker: Worker, reasons: Mapping[str, str]) -> dict[str, Any]:
+    name = worker.node.name
+    reason = crew.journal.terminations.get(name) or reasons.get(name, "")
+    if worker.phase in (Phase.SETTING_UP, Phase.RESTARTING):
+        reason = crew.last_steps.get(name, reason)
+    return {
+        "node_type": worker.node.type_name,
+        "phase": worker.phase.value,
+        "reason": reason,
+        "idle_s": None if worker.idle_s is None else round(worker.idle_s),
+        "outdated": str(worker.drift) if worker.drift else None,
+        "error": crew.node_errors.get(name),
+        "updating": worker.restart is not None
+        or (worker.phase is Phase.READY and worker.stale_files and name not in crew.node_errors),
+    }
+
+
+def _uses(unmet: Unmet, resources: set[str]) -> bool:
+    requests = unmet.what.bundles if isinstance(unmet.what, Group) else (unmet.what,)
+    return any(name.split(":")[0] in resources for r in requests for name, _ in r.shape.resources)
