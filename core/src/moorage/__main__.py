@@ -1,0 +1,5 @@
+"""`python -m moorage`."""
+
+from moorage._cli.main import main
+
+main()

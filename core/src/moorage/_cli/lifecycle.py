@@ -1,0 +1,143 @@
+"""`up`, `down` and `autoscale`."""
+
+from __future__ import annotations
+
+import shlex
+import signal
+import sys
+import threading
+from typing import TYPE_CHECKING, Literal
+
+import click
+
+from moorage._cli.options import Invocation, agreed, cluster_command, ignored, yes_option
+from moorage._cli.text import line, warning_line
+
+if TYPE_CHECKING:
+    from moorage import Cluster
+
+_COUNT = click.IntRange(min=0)
+
+
+@cluster_command("up")
+@yes_option
+@click.option("--wait", is_flag=True, help="Wait until the minimum workers have joined.")
+@click.option(
+    "--wait-timeout",
+    type=click.FloatRange(min=0),
+    default=1800,
+    metavar="SECONDS",
+    show_default=True,
+    help="How long --wait waits.",
+)
+@click.option(
+    "--restart",
+    is_flag=True,
+    help="Apply changes to the head and to busy workers now. If there are none, restart all.",
+)
+@click.option("--restart-only", is_flag=True, help="Restart Ray everywhere, without setup.")
+@click.option("--no-restart", is_flag=True, help="Disturb no running job, whatever else is given.")
+@click.option("--min-workers", type=_COUNT, metavar="N", help="Override the file's min_workers.")
+@click.option("--max-workers", type=_COUNT, metavar="N", help="Override the file's max_workers.")
+@ignored(
+    "--no-config-cache",
+    "--redirect-command-output",
+    "--use-login-shells/--use-normal-shells",
+    "--disable-usage-stats",
+)
+def up(
+    call: Invocation,
+    yes: bool,
+    wait: bool,
+    wait_timeout: float,
+    restart: bool,
+    restart_only: bool,
+    no_restart: bool,
+    min_workers: int | None,
+    max_workers: int | None,
+) -> None:
+    """Start a cluster, or bring it up to date with its file.
+
+    It says what it will do and asks first. Running jobs are disturbed only with --restart or
+    --restart-only.
+
+    \b
+    Example: moorage up cluster.yaml --wait
+    """
+    mode: Literal["never", "allowed", "only"] = "never"
+    if (restart or restart_only) and not no_restart:
+        mode = "only" if restart_only else "allowed"
+    cluster = call.open(min_workers=min_workers, max_workers=max_workers)
+    name = cluster.config.name
+    changes = cluster.up(
+        restart=mode,
+        wait_s=wait_timeout if wait else None,
+        confirm=call.confirmer(f"For the cluster {name}, `up` will:", yes=yes),
+    )
+    call.progress.finish()
+    which = shlex.join([call.file, *(["-n", call.cluster_name] if call.cluster_name else [])])
+    line(f"{name} is up." if changes else f"{name} is up. There was nothing to change.")
+    if any(change.action == "create" and "head" in change.subject for change in changes):
+        line(
+            f"  moorage submit {which} SCRIPT.py\n  moorage status {which}\n  moorage down {which}"
+        )
+
+
+def start_if_asked(call: Invocation, cluster: Cluster, start: bool) -> None:
+    """Ray's --start: bring up a cluster that has no ready head."""
+    if start and cluster.status().head is None:
+        cluster.up(confirm=call.confirmer(f"Starting the cluster {cluster.config.name}:", yes=True))
+        call.progress.finish()
+
+
+@cluster_command("down")
+@yes_option
+@click.option("--workers-only", is_flag=True, help="Keep the head and its controller.")
+@click.option("--keep-min-workers", is_flag=True, help="Keep each node type's minimum workers.")
+@click.option("--purge", is_flag=True, help="Also delete nodes that the provider keeps for reuse.")
+def down(
+    call: Invocation, yes: bool, workers_only: bool, keep_min_workers: bool, purge: bool
+) -> None:
+    """Remove a cluster, and confirm that it is gone.
+
+    \b
+    Example: moorage down cluster.yaml -y
+    """
+    cluster = call.open()
+    name = cluster.config.name
+    kept = cluster.down(
+        workers_only=workers_only,
+        keep_min_workers=keep_min_workers,
+        purge=purge,
+        confirm=call.confirmer(f"For the cluster {name}, `down` will:", yes=yes),
+    )
+    call.progress.finish()
+    for leftover in kept:
+        warning_line(f"{leftover.name}: {leftover.reason}")
+    partial = workers_only or keep_min_workers
+    if kept and not (purge or partial):
+        if not yes and sys.stdin.isatty() and agreed("Delete these too, with their data?"):
+            cluster.down(purge=True)
+            call.progress.finish()
+        else:
+            line("`moorage down --purge` deletes these too.", err=True)
+    line(f"Removed the chosen nodes of {name}." if partial else f"{name} is down.")
+
+
+@cluster_command("autoscale", stamped=True)
+def autoscale(call: Invocation) -> None:
+    """Be the controller of a cluster whose file says `controller: external`.
+
+    It follows edits to the file, and runs until it is interrupted or the cluster is taken down.
+    Stopping it leaves every node running.
+
+    \b
+    Example: moorage autoscale cluster.yaml
+    """
+    cluster, stop = call.open(), threading.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: stop.set())
+    cluster.autoscale(stop)
+
+
+COMMANDS: list[click.Command] = [up, down, autoscale]

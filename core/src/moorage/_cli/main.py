@@ -1,0 +1,103 @@
+"""The `moorage` command: finds subcommands, and turns errors into messages and exit codes."""
+
+from __future__ import annotations
+
+import os
+import sys
+from typing import Any
+
+import click
+
+from moorage._cli import lifecycle, offline, reporting, running, transfer
+from moorage._cli.text import error_line, warning_line
+from moorage._hooks.catalog import installed
+from moorage._model.errors import ConfigError, MoorageError, explain
+from moorage._model.extensions import CliCommand
+
+_SECTIONS: dict[str, list[click.Command]] = {
+    "Start and stop": lifecycle.COMMANDS,
+    "Run work": running.COMMANDS,
+    "Copy files": transfer.COMMANDS,
+    "Look at a cluster": reporting.COMMANDS,
+    "Without a cluster": offline.COMMANDS,
+}
+
+
+class _Moorage(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return sorted({*self.commands, *installed().names(CliCommand)})
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        # Ray takes `rsync_up` and `get_head_ip` too.
+        if own := self.commands.get(cmd_name.replace("_", "-")):
+            return own
+        offered = installed().find(CliCommand, cmd_name)
+        command: click.Command | None = offered.load() if offered else None
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        rows = {
+            title: [(str(command.name), command.get_short_help_str(70)) for command in commands]
+            for title, commands in _SECTIONS.items()
+        }
+        offered = (command for plugin in installed().plugins for command in plugin.commands)
+        rows["From plugins"] = sorted(
+            (command.name, command.summary)
+            for command in offered
+            if command.name not in self.commands
+        )
+        width = max(len(name) for section in rows.values() for name, _ in section)
+        for title, section in rows.items():
+            if section:
+                with formatter.section(title):
+                    formatter.write_dl([(name.ljust(width), text) for name, text in section])
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except KeyboardInterrupt:
+            error_line("Interrupted. Running the command again finishes the job.")
+            ctx.exit(130)
+        except ConfigError as error:
+            for problem in error.problems:
+                error_line(str(problem))
+            ctx.exit(2)
+        except MoorageError as error:
+            error_line(str(error))
+            ctx.exit(1)
+        except (click.ClickException, click.Abort, click.exceptions.Exit, BrokenPipeError):
+            raise
+        except Exception as error:
+            if os.environ.get("MOORAGE_DEBUG"):
+                raise
+            error_line(f"{explain(error)}\nSet MOORAGE_DEBUG=1 to see where this happened.")
+            ctx.exit(1)
+
+
+@click.group(
+    cls=_Moorage,
+    commands=[command for commands in _SECTIONS.values() for command in commands],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+@click.version_option(package_name="moorage-core", prog_name="moorage")
+@click.pass_context
+def cli(ctx: click.Context) -> None:
+    """Launch Ray clusters and size them to their work."""
+    if ctx.invoked_subcommand != "plugins":
+        for plugin in installed().broken:
+            warning_line(f"The plugin {plugin.name} failed to load: {plugin.error}")
+
+
+def main() -> None:
+    code: object = 0
+    try:
+        cli.main(prog_name="moorage")
+    except SystemExit as exit_:
+        code = exit_.code
+    for stream in (sys.stdout, sys.stderr):
+        try:
+            stream.flush()
+        except OSError:
+            code = code or 1
+    # Without waiting for threads that are blocked on a provider or a host that is gone.
+    os._exit(code if isinstance(code, int) else int(code is not None))

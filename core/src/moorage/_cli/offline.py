@@ -1,0 +1,143 @@
+"""Commands that need no running cluster, credentials or network."""
+
+from __future__ import annotations
+
+import json
+from typing import Any
+
+import click
+
+from moorage._cli.options import Invocation, cluster_command, json_option
+from moorage._cli.text import error_line, line, print_json, warning_line
+from moorage._hooks.catalog import installed
+from moorage._model.errors import ConfigError, MoorageError, Problem
+
+
+@click.command("validate")
+@click.argument("files", nargs=-1, required=True)
+@json_option
+def validate(files: tuple[str, ...], as_json: bool) -> None:
+    """Check cluster files, and report all of their mistakes.
+
+    It exits with 0 if all are usable, and otherwise with 2.
+
+    \b
+    Example: moorage validate cluster.yaml
+    """
+    from moorage import Cluster
+
+    results = []
+    for file in files:
+        try:
+            problems = Cluster(file).validate()
+        except ConfigError as error:
+            problems = error.problems
+        except MoorageError as error:
+            problems = (Problem((), error.cause, error.fix, file=file),)
+        usable = all(problem.warning for problem in problems)
+        results.append({"file": file, "usable": usable, "problems": list(map(_entry, problems))})
+        for problem in problems:
+            (warning_line if problem.warning else error_line)(str(problem))
+        if usable and not as_json:
+            line(f"{file} is usable.")
+    if as_json:
+        print_json(results)
+    click.get_current_context().exit(0 if all(result["usable"] for result in results) else 2)
+
+
+def _entry(problem: Problem) -> dict[str, Any]:
+    return {name: getattr(problem, name) for name in ("line", "key", "cause", "fix", "warning")}
+
+
+@cluster_command("render")
+@click.option("-t", "--node-type", required=True, help="A key of available_node_types.")
+@json_option
+def render(call: Invocation, node_type: str, as_json: bool) -> None:
+    """Show what a new node would get: resources, labels, variables and commands.
+
+    With -v or --json, the commands are the whole shell text that the host is sent.
+
+    \b
+    Example: moorage render cluster.yaml --node-type worker
+    """
+    node = call.open().render(node_type)
+    if as_json:
+        print_json(node)
+        return
+    line(node.name)
+    for host in node.hosts:
+        line(f"host {host.index}")
+        line(f"  resources: {json.dumps(host.resources)}\n  labels: {json.dumps(host.labels)}")
+        line("\n    ".join(["  env:", *(f"{name}={value}" for name, value in host.env.items())]))
+        line("\n    ".join(["  commands:", *(host.commands if call.verbose else host.scripts)]))
+    if node.unknown:
+        line(f"Left to Ray's detection: {', '.join(node.unknown)}")
+
+
+@cluster_command("plan")
+@click.option("--offline", is_flag=True, help="Plan for an empty cluster, not for the live one.")
+@click.option("--demand", type=click.Path(), help="A JSON file of work to add to the cluster's.")
+@json_option
+def plan(call: Invocation, offline: bool, demand: str | None, as_json: bool) -> None:
+    """Show which workers some work would launch, and at what cost.
+
+    \b
+    Example: moorage plan cluster.yaml --offline --demand demand.json
+    """
+    forecast = call.open().plan(demand, offline=offline)
+    if as_json:
+        print_json(forecast)
+        return
+    for name, count in forecast.launch.items():
+        line(f"launch {count} x {name}: {forecast.reasons[name]}")
+    if not forecast.launch:
+        line("launch nothing")
+    for name, reason in forecast.remove.items():
+        line(f"remove {name}: {reason}")
+    for unmet in forecast.unmet:
+        line(f"unmet {unmet['summary']}: {unmet['reason']}")
+    if forecast.hourly_cost:
+        line(f"The new workers cost {forecast.hourly_cost:,.2f} an hour.")
+    for name, counts in forecast.unknown.items():
+        line(f"Not known until a node of type {name} has run: {', '.join(counts)}")
+
+
+@click.command("plugins")
+@json_option
+def plugins(as_json: bool) -> None:
+    """List the installed plugins and what each offers.
+
+    \b
+    Example: moorage plugins --json
+    """
+    catalog = installed()
+    entries: list[dict[str, Any]] = [
+        {
+            "name": plugin.name,
+            "distribution": plugin.distribution,
+            "version": plugin.version,
+            "providers": [provider.name for provider in plugin.providers],
+            "runners": [runner.name for runner in plugin.runners],
+            "commands": [command.name for command in plugin.commands],
+            "hooks": list(plugin.hooks),
+            "error": plugin.error,
+        }
+        for plugin in catalog.plugins
+    ]
+    if as_json:
+        print_json(entries)
+    else:
+        for entry in entries:
+            line(f"{entry['name']} ({entry['distribution']} {entry['version']})")
+            for kind in ("providers", "runners", "commands"):
+                if entry[kind]:
+                    line(f"  {kind}: {', '.join(entry[kind])}")
+        if not entries:
+            line("No plugin is installed. In a clone: pip install ./plugins/process")
+    for plugin in catalog.broken:
+        warning_line(f"The plugin {plugin.name} failed to load: {plugin.error}")
+    for clash in catalog.clashes():
+        warning_line(clash)
+
+
+COMMANDS: list[click.Command] = [validate, render, plan, plugins]

@@ -1,0 +1,130 @@
+"""What the commands share: the cluster file, Ray's common flags, and asking first."""
+
+from __future__ import annotations
+
+import functools
+import os
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from moorage._cli.progress import Progress
+from moorage._cli.text import line
+from moorage._model.errors import MoorageError
+
+if TYPE_CHECKING:
+    from moorage import Change, Cluster
+
+Handler = Callable[..., Any]
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+yes_option = click.option("-y", "--yes", is_flag=True, help="Do not ask first.")
+node_option = click.option(
+    "--node",
+    "--node-ip",
+    metavar="NAME",
+    help="Use this host instead of the ready head: a node's name, NAME/INDEX, or an address.",
+)
+ports_option = click.option(
+    "-p",
+    "--port-forward",
+    "ports",
+    type=click.IntRange(1, 65535),
+    metavar="PORT",
+    multiple=True,
+    help="Forward this port from the host while the command runs.",
+)
+
+
+def ignored(*declarations: str) -> Callable[[Handler], Handler]:
+    """Accept flags of Ray's that ask for what Moorage does anyway."""
+
+    def decorate(handler: Handler) -> Handler:
+        for declaration in declarations:
+            handler = click.option(declaration, is_flag=True, hidden=True, expose_value=False)(
+                handler
+            )
+        return handler
+
+    return decorate
+
+
+@dataclass(frozen=True)
+class Invocation:
+    """A command's cluster file and display."""
+
+    file: str
+    cluster_name: str | None
+    verbose: bool
+    progress: Progress
+
+    def open(self, **overrides: object) -> Cluster:
+        from moorage import Cluster
+
+        given = {"cluster_name": self.cluster_name, **overrides}
+        given = {key: value for key, value in given.items() if value is not None}
+        return Cluster(self.file, overrides=given, on_event=self.progress)
+
+    def confirmer(self, title: str, *, yes: bool) -> Callable[[Sequence[Change]], bool]:
+        def confirm(changes: Sequence[Change]) -> bool:
+            self.progress.finish()
+            line(title, err=True)
+            for change in changes:
+                line(f"  {change}", err=True)
+            return yes or agreed("Go ahead?")
+
+        return confirm
+
+
+def agreed(question: str) -> bool:
+    try:
+        return click.confirm(question, err=True)
+    except click.Abort:
+        raise MoorageError("Nothing was changed.", "Pass -y to go ahead without asking.") from None
+
+
+def cluster_command(name: str, *, stamped: bool = False, **settings: Any) -> Callable[..., Any]:
+    """Make a command whose first argument is a cluster file, given to it as an `Invocation`."""
+
+    def decorate(handler: Handler) -> click.Command:
+        @functools.wraps(handler)
+        def run(
+            file: str,
+            cluster_name: str | None,
+            verbose: int,
+            log_style: str,
+            log_color: str,
+            **options: Any,
+        ) -> None:
+            context = click.get_current_context()
+            context.color = {"true": True, "false": False}.get(log_color)
+            if log_color == "false":
+                os.environ["NO_COLOR"] = "1"
+            live = sys.stderr.isatty() and log_style != "record" and not stamped
+            progress = Progress(live=live, verbose=verbose > 0, stamped=stamped)
+            try:
+                code = handler(Invocation(file, cluster_name, verbose > 0, progress), **options)
+            finally:
+                progress.finish()
+            context.exit(code or 0)
+
+        command: click.Command = click.command(name, **settings)(run)
+        command.params = [click.Argument(["file"]), *command.params, *_common_options()]
+        return command
+
+    return decorate
+
+
+def _common_options() -> list[click.Parameter]:
+    def choice(flag: str, *values: str, text: str) -> click.Option:
+        return click.Option([flag], type=click.Choice(values, False), default="auto", help=text)
+
+    return [
+        click.Option(["-n", "--cluster-name"], help="Use this name instead of the file's."),
+        click.Option(["-v", "--verbose"], count=True, help="Show the output of setup commands."),
+        choice("--log-style", "auto", "pretty", "record", text="`record` prints plain lines."),
+        choice("--log-color", "auto", "true", "false", text="Whether to use colour."),
+    ]

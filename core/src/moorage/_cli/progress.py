@@ -1,0 +1,107 @@
+"""Showing long work: a live row for each node on a terminal, and plain lines anywhere else."""
+
+from __future__ import annotations
+
+import threading
+import time
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import click
+
+from moorage._cli.text import duration, event_line, plain, subject
+from moorage._model.events import Event
+
+if TYPE_CHECKING:
+    from rich.console import RenderableType
+    from rich.live import Live
+
+_LIVE_KINDS = ("launch", "waiting", "setup-step", "output", "phase", "controller", "terminated")
+_MOST_ROWS = 20
+
+
+@dataclass
+class _Row:
+    began: float
+    step: str = ""
+    output: str = ""
+    ended: float | None = None
+
+
+class Progress:
+    def __init__(self, *, live: bool, verbose: bool, stamped: bool = False) -> None:
+        self._wants_live = live
+        self._verbose = verbose
+        self._stamped = stamped
+        self._rows: dict[str, _Row] = {}
+        self._lock = threading.Lock()
+        self._live: Live | None = None
+
+    def __call__(self, event: Event) -> None:
+        if self._wants_live and not self._verbose and event.node and event.kind in _LIVE_KINDS:
+            self._update_row(event)
+        elif event.level != "debug" or self._verbose:
+            self._print(event_line(event, stamped=self._stamped))
+
+    def finish(self) -> None:
+        """End the live display, leaving its last state on the screen."""
+        live, self._live = self._live, None
+        if live:
+            with self._lock:
+                for row in self._rows.values():
+                    row.ended, row.output = row.ended or time.monotonic(), ""
+            live.stop()
+            self._rows.clear()
+
+    def _print(self, text: str) -> None:
+        if self._live:
+            from rich.text import Text
+
+            self._live.console.print(Text.from_ansi(text), soft_wrap=True)
+        else:
+            click.echo(text, err=True)
+
+    def _update_row(self, event: Event) -> None:
+        with self._lock:
+            row = self._rows.setdefault(subject(event), _Row(time.monotonic()))
+            if event.kind == "output":
+                row.output = event.message
+            else:
+                done = event.kind == "terminated" or event.details.get("phase") == "ready"
+                row.step, row.output = event.message, ""
+                row.ended = time.monotonic() if done else None
+        if self._live is None:
+            from rich.console import Console
+            from rich.live import Live
+
+            console = Console(stderr=True)
+            self._live = Live(console=console, get_renderable=self._table, redirect_stdout=False)
+            self._live.start()
+
+    def _table(self) -> RenderableType:
+        from rich.spinner import Spinner
+        from rich.table import Table
+        from rich.text import Text
+
+        def cell(text: str, style: str = "") -> Text:
+            return Text(" ".join(plain(text).split()), style, no_wrap=True, overflow="ellipsis")
+
+        table = Table.grid(padding=(0, 1), expand=True)
+        for ratio in (None, None, None, 1):
+            table.add_column(ratio=ratio, no_wrap=True)
+        with self._lock:
+            rows = list(self._rows.items())
+        if len(rows) > _MOST_ROWS:
+            rows.sort(key=lambda item: item[1].ended is not None)
+        now = time.monotonic()
+        for name, row in rows[:_MOST_ROWS]:
+            mark = Text("·") if row.ended else Spinner("dots", style="cyan")
+            if isinstance(mark, Spinner):
+                mark.start_time = row.began
+            spent = cell(duration((row.ended or now) - row.began), "dim")
+            table.add_row(mark, cell(name, "bold"), spent, cell(row.step))
+            if row.output:
+                table.add_row("", "", "", cell(row.output, "dim"))
+        if len(rows) > _MOST_ROWS:
+            table.add_row("", cell(f"and {len(rows) - _MOST_ROWS} more", "dim"), "", "")
+        return table

@@ -1,0 +1,108 @@
+"""`status` for people."""
+
+from __future__ import annotations
+
+import sys
+import time
+from collections.abc import Iterable, Iterator
+
+from rich.console import Console, Group, RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from moorage._cli.text import duration, plain
+from moorage._launcher.results import NodeStatus, Status
+
+_PHASE_COLOURS = {
+    "ready": "green",
+    "failed": "red",
+    "lost": "red",
+    "unreachable": "red",
+    "silent": "yellow",
+    "stopped": "dim",
+}
+
+
+def console() -> Console:
+    # A pipe has no width, and whoever reads it wants whole lines.
+    return Console(width=None if sys.stdout.isatty() else 10_000, highlight=False)
+
+
+def view(status: Status) -> RenderableType:
+    return Group(*_parts(status))
+
+
+def _parts(status: Status) -> Iterator[RenderableType]:
+    controller = status.controller
+    who = f" ({controller.holder})" if controller.state == "running" else ""
+    yield Text.assemble(
+        (plain(status.cluster), "bold"), plain(f": controller {controller.state}{who}")
+    )
+    for warning in status.warnings:
+        yield Text(plain(warning), "yellow")
+    if status.nodes:
+        yield ""
+        yield _nodes(status.nodes)
+    yield from _section(
+        "In use",
+        (
+            f"{name}: {_amount(name, amounts['used'])} of {_amount(name, amounts['total'])}"
+            for name, amounts in status.resources.items()
+        ),
+    )
+    yield from _section(
+        "Waiting",
+        (
+            f"{d['summary']}{' (request_resources)' if d.get('floor') else ''}"
+            for d in status.demand
+        ),
+    )
+    yield from _section(
+        "Unmet", (f"{unmet['summary']}: {unmet['reason']}" for unmet in status.unmet)
+    )
+    now = time.time()
+    yield from _section(
+        "Backing off",
+        (
+            f"{b['node_type']}{' in ' + b['zone'] if b['zone'] else ''}, "
+            f"for {duration(max(0, b['until'] - now))} more: {b['reason'].splitlines()[0]}"
+            for b in status.backoffs
+        ),
+    )
+    yield from _section(
+        "Last errors",
+        (
+            f"{duration(max(0, now - error['time']))} ago, {error['node']}: {error['message']}"
+            for error in status.errors[-3:]
+        ),
+    )
+
+
+def _nodes(nodes: Iterable[NodeStatus]) -> Table:
+    table = Table(box=None, pad_edge=False, header_style="bold")
+    for title in ("Node", "Type", "Phase", "Address", "Why"):
+        table.add_column(title, no_wrap=title in ("Node", "Phase"), overflow="fold")
+    for node in nodes:
+        more = f" +{len(node.ips) - 1}" if len(node.ips) > 1 else ""
+        outdated = node.outdated and f"outdated: {node.outdated}"
+        error = node.error and node.error.splitlines()[0]
+        why = "; ".join(text for text in (node.reason, outdated, error) if text)
+        table.add_row(
+            Text(plain(node.name)),
+            Text(plain(node.node_type + (" (head)" if node.role == "head" else ""))),
+            Text(node.phase, _PHASE_COLOURS.get(node.phase, "cyan")),
+            Text(plain(f"{node.ips[0]}{more}" if node.ips else "")),
+            Text(plain(why)),
+        )
+    return table
+
+
+def _section(title: str, lines: Iterable[str]) -> Iterator[RenderableType]:
+    for number, text in enumerate(lines):
+        if number == 0:
+            yield Text(f"\n{title}", "bold")
+        yield Text("  " + plain(text).replace("\n", "\n    "))
+
+
+def _amount(resource: str, amount: float) -> str:
+    return f"{amount / 2**30:.1f} GiB" if resource.endswith("memory") else f"{amount:g}"

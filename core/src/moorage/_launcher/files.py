@@ -1,0 +1,58 @@
+"""`rsync-up` and `rsync-down`."""
+
+from __future__ import annotations
+
+from concurrent.futures import ThreadPoolExecutor
+
+from moorage._hosts.target import Target
+from moorage._launcher.intent import count_of
+from moorage._launcher.session import Session
+from moorage._launcher.targets import Chosen
+from moorage._model.config import Mount
+from moorage._model.errors import MoorageError
+from moorage._sync.download import download
+from moorage._sync.filters import Filters
+from moorage._sync.tree import scan
+from moorage._sync.upload import Transfer, upload
+
+_HOSTS_AT_ONCE = 16
+
+
+def send(session: Session, chosen: Chosen, mount: Mount | None) -> None:
+    """Send one path as rsync would, or without one, the file's mounts."""
+    mounts = [mount] if mount else session.config.file_mounts
+    tree = scan(mounts, Filters.of(session.config), contents=mount is None)
+
+    def send_to(target: Target) -> str | None:
+        try:
+            _tell(session, target, "sent", upload(target.shell, tree))
+        except MoorageError as error:
+            return f"{target.name}: {error}"
+        return None
+
+    with ThreadPoolExecutor(_HOSTS_AT_ONCE) as pool:
+        failures = [failure for failure in pool.map(send_to, chosen.targets) if failure]
+    if chosen.missed:
+        failures.append(f"{count_of(chosen.missed, 'node')} could not be reached.")
+    if failures:
+        raise MoorageError("\n".join(failures))
+
+
+def fetch(session: Session, chosen: Chosen, mount: Mount | None) -> None:
+    """Fetch one path as rsync would, or without one, the file's mounts."""
+    (target,) = chosen.targets
+    back = [Mount(m.source, m.target) for m in session.config.file_mounts]
+    filters = Filters.of(session.config)
+    transfer = download(target.shell, [mount] if mount else back, filters, contents=mount is None)
+    _tell(session, target, "fetched", transfer)
+
+
+def mount_of(source: str | None, target: str | None) -> Mount | None:
+    if (source is None) != (target is None):
+        raise MoorageError("Give both a source and a target, or neither for the file mounts.")
+    return Mount(target, source) if source is not None and target is not None else None
+
+
+def _tell(session: Session, target: Target, verb: str, transfer: Transfer) -> None:
+    done = f"{verb} {count_of(transfer.files, 'file')}, {transfer.bytes} bytes"
+    session.events.emit("synced", done if transfer else "up to date", node=target.name)

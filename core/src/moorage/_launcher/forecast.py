@@ -1,0 +1,128 @@
+"""`plan` and `render`: what would happen, from the very hooks and planner that make it happen."""
+
+from __future__ import annotations
+
+import difflib
+from collections import Counter
+
+from moorage._controller import board, reports
+from moorage._events.masking import MASK
+from moorage._hooks.blueprint import Blueprint
+from moorage._hosts.render import render
+from moorage._hosts.target import Target
+from moorage._launcher.handover import is_live
+from moorage._launcher.results import Forecast, RenderedHost, RenderedNode
+from moorage._launcher.session import Session
+from moorage._model import tags
+from moorage._model.demand import Demand
+from moorage._model.errors import MoorageError
+from moorage._model.nodes import Node
+from moorage._model.ray_state import RayNode, RayState
+from moorage._model.snapshot import Verb
+from moorage._planner.plan import plan
+from moorage._ray import conventions
+from moorage._ray.conventions import HeadLink
+from moorage._snapshot.build import Activity, SnapshotBuilder
+from moorage._snapshot.journal import Journal
+
+_REMOVALS = (Verb.RETIRE, Verb.TERMINATE, Verb.GIVE_UP)
+
+
+def forecast(session: Session, extra: Demand, *, offline: bool) -> Forecast:
+    blueprint = session.offline if offline else Blueprint(session.hooks, offline=False)
+    journal, unavailable = Journal(), {}
+    nodes: tuple[Node, ...] = ()
+    if offline:
+        state = RayState("", (_imagined_head(blueprint),))
+    else:
+        nodes = session.hooks.list_nodes()
+        head = session.ready_head(nodes)
+        with head.ray() as ray:
+            state, report = ray.state(), board.read_report(ray) or {}
+        if is_live(report, head):
+            unavailable = report.get("unavailable", {})
+            for name, seen in report.get("nodes", {}).items():
+                if seen["phase"] == "launching" and all(node.name != name for node in nodes):
+                    launch_tags = {tags.NODE_TYPE: seen["node_type"]}
+                    journal.launches[name] = {"tags": launch_tags, "zone": None}
+    waiting = state.demand
+    demand = Demand(
+        waiting.requests + extra.requests,
+        waiting.groups + extra.groups,
+        waiting.floor + extra.floor,
+    )
+    state = RayState(state.session, state.nodes, demand)
+    builder = SnapshotBuilder(journal, Activity())
+    snapshot = builder.build(
+        blueprint,
+        builder.nodes(nodes, state),
+        state,
+        now=0,
+        files_digest="",
+        unavailable=unavailable,
+    )
+    decided = plan(snapshot, session.config)
+
+    launch: Counter[str] = Counter()
+    reasons: dict[str, list[str]] = {}
+    for order in decided.wanted:
+        launch[order.node_type] += order.count
+        reasons.setdefault(order.node_type, []).append(order.reason)
+    return Forecast(
+        launch=dict(launch),
+        unmet=tuple(map(reports.unmet_entry, decided.unmet)),
+        hourly_cost=_cost(session, launch),
+        reasons={name: "; ".join(texts) for name, texts in reasons.items()},
+        remove={step.node: step.reason for step in decided.steps if step.verb in _REMOVALS},
+        unknown={
+            offer.node_type.name: tuple(sorted(offer.unknown))
+            for offer in snapshot.offers
+            if offer.unknown and offer.node_type.max_workers
+        },
+    )
+
+
+def render_node(session: Session, type_name: str) -> RenderedNode:
+    blueprint, config = session.offline, session.config
+    if type_name not in config.node_types:
+        close = difflib.get_close_matches(type_name, list(config.node_types), 1)
+        raise MoorageError(
+            f"The file has no node type {type_name!r}.",
+            f"Did you mean {close[0]!r}?" if close else f"It has: {', '.join(config.node_types)}.",
+        )
+    node_type = config.node_types[type_name]
+    node = blueprint.imagine(node_type, head=type_name == config.head_node_type)
+    port = conventions.declared_port(config.recipe(blueprint.head_type, head=True).start)
+    link = HeadLink("<head>", port or conventions.DEFAULT_PORT, MASK if config.token_auth else None)
+    hosts = tuple(_render_host(session, Target(blueprint, node, h), link) for h in node.hosts)
+    return RenderedNode(node.name, hosts, tuple(sorted(blueprint.offer(node_type).unknown)))
+
+
+def _render_host(session: Session, target: Target, link: HeadLink) -> RenderedHost:
+    env, mask = target.env, session.events.mask
+    mask.learn(env.secrets.values())
+    steps = [c for stage in ("initialization", "setup", "start") for c in target.steps(stage, link)]
+    variables = {name: mask(text) for name, text in conventions.variables_for(env, link).items()}
+    return RenderedHost(
+        index=target.host.index,
+        resources=conventions.plain_numbers(env.resources),
+        labels=dict(env.labels),
+        env={**variables, **dict.fromkeys(env.secrets, MASK)},
+        commands=tuple(mask(render(target.wrap(step))) for step in steps),
+        scripts=tuple(mask(step.script) for step in steps),
+    )
+
+
+def _imagined_head(blueprint: Blueprint) -> RayNode:
+    node = blueprint.imagine(blueprint.head_type, head=True)
+    env = blueprint.env(node, node.hosts[0])
+    resources = {**env.resources, "node:__internal_head__": 1}
+    labels = conventions.predicted_labels(env)
+    return RayNode("head", node.name, "", resources, resources, labels, is_head=True)
+
+
+def _cost(session: Session, launch: Counter[str]) -> float | None:
+    prices = {name: t.price for name, t in session.config.node_types.items() if t.price is not None}
+    if not prices or launch.keys() - prices.keys():
+        return None
+    return round(sum(prices[name] * count for name, count in launch.items()), 6)

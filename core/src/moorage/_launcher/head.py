@@ -1,0 +1,125 @@
+"""The head as seen from outside: where its Ray listens, and a way to talk to it."""
+
+from __future__ import annotations
+
+import json
+import shlex
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import asdict, replace
+
+from moorage._events.bus import Events
+from moorage._hooks.blueprint import Blueprint
+from moorage._hosts import layout
+from moorage._hosts.render import quote_path
+from moorage._hosts.target import Target
+from moorage._hosts.tunnel import Tunnel
+from moorage._model.commands import Command
+from moorage._model.errors import MoorageError, RayUnreachableError
+from moorage._model.nodes import Node
+from moorage._model.ray_state import Ray
+from moorage._ray import conventions
+from moorage._ray.conventions import HeadLink
+
+_RECORD_FORMAT = 1
+_WHERE_RAY_IS = (
+    'cat "${RAY_TMPDIR:-/tmp}/ray/ray_current_cluster" 2>/dev/null; echo " "; echo ---; '
+    'printf %s "${RAY_AUTH_TOKEN:-$(cat "${RAY_AUTH_TOKEN_PATH:-$HOME/.ray/auth_token}" 2>&-)}"'
+)
+
+
+class Head:
+    def __init__(self, blueprint: Blueprint, node: Node, events: Events) -> None:
+        if not node.hosts or not node.hosts[0].internal_ip:
+            raise MoorageError(f"The head {node.name} has no address yet.", "Try again shortly.")
+        self.node = node
+        self.ip: str = node.hosts[0].internal_ip
+        self.target = Target(blueprint, node, node.hosts[0])
+        self._events = events
+        self._record = f"{layout.cluster_folder(blueprint.config.name)}/ray.json"
+        self._clock_offset = 0.0
+        self._link: HeadLink | None = None
+
+    def time(self) -> float:
+        """Read the head's clock, as last seen by `recorded_link`."""
+        return time.time() + self._clock_offset
+
+    def recorded_link(self) -> HeadLink | None:
+        """Return what Ray was started with, which the file may since have changed."""
+        if self._link is None:
+            read = Command(f"date +%s; cat {quote_path(self._record)} 2>&-; true", on_host=True)
+            now, _, text = self.target.shell.check(read, "read the head's record").partition(b"\n")
+            self._clock_offset = int(now) + 0.5 - time.time()
+            record = json.loads(text or "{}")
+            if record.get("format", _RECORD_FORMAT) != _RECORD_FORMAT:
+                raise MoorageError("This head was set up by a newer Moorage.", "Upgrade Moorage.")
+            if record.get("node") == self.node.name:
+                self._remember(HeadLink(self.ip, record["port"], record["token"]))
+        return self._link
+
+    def link(self) -> HeadLink:
+        return self.recorded_link() or self._remember(self._confirm_token(self.guess_link()))
+
+    def guess_link(self) -> HeadLink:
+        """Work out Ray's port and token from the file and from what Ray left on the head."""
+        ask = self.target.command(_WHERE_RAY_IS, None)
+        answer = self.target.shell.check(ask, "look for Ray on the head").decode(errors="replace")
+        address, _, token = answer.partition("\n---\n")
+        left = address.strip().rpartition(":")[2]
+        port = conventions.declared_port(self.target.recipe.start)
+        port = port or (int(left) if left.isdigit() else conventions.DEFAULT_PORT)
+        self._events.mask.learn([token.strip()])
+        return HeadLink(self.ip, port, token.strip() or None)
+
+    def record_link(self) -> HeadLink:
+        """Find the Ray that runs now, and write down how to reach it."""
+        link = self._remember(self._confirm_token(self.guess_link()))
+        record = {"format": _RECORD_FORMAT, "node": self.node.name, **asdict(link)}
+        write = layout.write_private(self._record, json.dumps(record).encode(), on_host=True)
+        self.target.shell.check(write, "write the head's record")
+        return link
+
+    def is_listening(self, link: HeadLink) -> bool:
+        """Only a refusal on the head itself shows that Ray is down. A slow Ray is a live one."""
+        probe = Command(f"exec 3<>/dev/tcp/{shlex.quote(link.ip)}/{link.port}", on_host=True)
+        return self.target.shell.run(probe).exit_code == 0
+
+    def connect(self, link: HeadLink) -> tuple[Ray, Tunnel]:
+        """Reach Ray through the head's connection. The caller closes both."""
+        from moorage._ray.client import RayClient
+
+        tunnel = Tunnel(self.target.shell.connection, link.ip, link.port)
+        return RayClient(f"127.0.0.1:{tunnel.port}", link.token), tunnel
+
+    @contextmanager
+    def ray(self, link: HeadLink | None = None) -> Iterator[Ray]:
+        link = link or self.link()
+        client, tunnel = self.connect(link)
+        with closing(tunnel), closing(client):
+            try:
+                yield client
+            except RayUnreachableError as error:
+                cause = (tunnel.last_error or error).cause
+                raise RayUnreachableError(
+                    f"Ray does not answer on port {link.port} of the head. {cause}",
+                    error.fix or "If it has stopped, `moorage up` starts it again.",
+                ) from None
+
+    def _confirm_token(self, link: HeadLink) -> HeadLink:
+        """Drop a token that Ray does not ask for, since workers must match the head."""
+        if link.token:
+            try:
+                with self.ray(replace(link, token=None)) as ray:
+                    ray.get("lease/0")
+                return replace(link, token=None)
+            except RayUnreachableError:
+                pass
+        with self.ray(link) as ray:
+            ray.get("lease/0")
+        return link
+
+    def _remember(self, link: HeadLink) -> HeadLink:
+        self._events.mask.learn([link.token])
+        self._link = link
+        return link

@@ -1,0 +1,110 @@
+"""Setting up the head, which is the one node that the controller leaves to `up`."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import partial
+
+from moorage._controller import bundle as names
+from moorage._hooks.blueprint import this_creator
+from moorage._hosts import layout
+from moorage._hosts.render import quote_path
+from moorage._hosts.setup import NodeSetup, NotReachableYetError, Workshop, inert_bootstrap_config
+from moorage._hosts.target import Target
+from moorage._hosts.vacate import stop_rays_autoscaler
+from moorage._launcher.head import Head
+from moorage._launcher.patience import complete, ticks
+from moorage._launcher.session import Session
+from moorage._model import tags
+from moorage._model.changes import Work
+from moorage._model.commands import Command
+from moorage._model.errors import MoorageError, RayUnreachableError
+from moorage._model.nodes import Node
+from moorage._ray import conventions
+from moorage._ray.conventions import HeadLink
+from moorage._sync.tree import Tree
+from moorage._sync.upload import keep_copy
+
+
+def copy_folder(cluster_name: str, files: Tree) -> str:
+    """Where the head keeps the mounts that workers are sent."""
+    return f"{layout.state_folder(cluster_name)}/{names.MOUNTS}/{files.digest}"
+
+
+def set_up(session: Session, head: Head, work: Work, files: Tree, token: str | None) -> None:
+    node, blueprint = head.node, head.target.blueprint
+    port = conventions.declared_port(head.target.recipe.start) or conventions.DEFAULT_PORT
+    link = HeadLink(head.ip, port, token) if work.start else head.link()
+
+    def copy_for_workers(target: Target) -> None:
+        # Before the setup commands, which may change the files.
+        if not session.config.external_controller:
+            keep_copy(target.shell, files, copy_folder(session.config.name, files))
+
+    logs = session.state_dir / names.LOGS
+    shop = Workshop(blueprint, link, files, logs, session.events, after_sync=copy_for_workers)
+    setup = _once_reachable(session, shop, node)
+    try:
+        setup.run(work)
+        if work.start:
+            _find_ray(head)
+    except MoorageError:
+        # A head whose Ray was not touched goes on serving, and its old hashes ask for another try.
+        if setup.start_began or node.tags.get(tags.STATUS) != tags.UP_TO_DATE:
+            with suppress(MoorageError):
+                _tag(session, node, {tags.STATUS: tags.UPDATE_FAILED})
+            session.warn(
+                "The head is still running. `up` reuses it, and `down` removes it.", node.name
+            )
+        raise
+    if work:
+        fingerprint = blueprint.fingerprint(blueprint.head_type, head=True)
+        earned = fingerprint.tags_after(node, work, files.digest if files else "")
+        owner = {tags.CREATOR: node.tags.get(tags.CREATOR, this_creator())}
+        _tag(session, node, {**earned, **owner, tags.STATUS: tags.UP_TO_DATE})
+    session.events.emit("phase", "ready", node=node.name, phase="ready")
+
+
+def take_over(session: Session, head: Head) -> None:
+    """Stop Ray's autoscaler, and leave it no file to start again from. Jobs go on running."""
+    head.record_link()
+    stop_rays_autoscaler(head.target)
+    shell, path = head.target.shell, conventions.BOOTSTRAP_CONFIG_PATH
+    backup = "[ -e {0}.bak ] || [ ! -e {0} ] || cp -p {0} {0}.bak".format(quote_path(path))
+    shell.check(Command(backup), f"keep a copy of {path}")
+    inert = inert_bootstrap_config(session.config.name).encode()
+    _tag(session, head.node, {tags.STATUS: tags.UP_TO_DATE})
+    shell.check(layout.write_private(path, inert), f"write {path}")
+    _tag(session, head.node, {tags.CREATOR: this_creator()})
+    session.events.emit("taken-over", "Ray's autoscaler is stopped", node=head.node.name)
+
+
+def _once_reachable(session: Session, shop: Workshop, node: Node) -> NodeSetup:
+    timeout_s, cause = session.config.timeouts.start_s, MoorageError("")
+    for _ in ticks(1, timeout_s):
+        setup = NodeSetup(shop, node)
+        try:
+            setup.reach()
+            return setup
+        except NotReachableYetError as error:
+            if error.cause != cause.cause:
+                message = f"waiting for it to accept a connection: {error.cause}"
+                session.events.emit("waiting", message, node=node.name)
+            cause = error
+    raise MoorageError(f"The head was not reachable in {timeout_s:g} s. {cause.cause}", cause.fix)
+
+
+def _find_ray(head: Head) -> None:
+    try:
+        head.record_link()
+    except RayUnreachableError as error:
+        raise MoorageError(
+            f"The head's start commands succeeded, but {error.cause}",
+            "head_start_ray_commands must run `ray start --head`, and return once it is up.",
+        ) from None
+
+
+def _tag(session: Session, node: Node, new_tags: Mapping[str, str]) -> None:
+    send = partial(session.hooks.tag, node, new_tags)
+    complete(send, "tagging the head", session.hooks.provider.list_interval_s, 300)

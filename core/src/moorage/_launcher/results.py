@@ -1,0 +1,103 @@
+"""What the Python API returns. `dataclasses.asdict` of each is what `--json` prints."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from moorage._model.errors import MoorageError
+
+
+@dataclass(frozen=True)
+class Change:
+    """One thing that `up` or `down` is about to do."""
+
+    action: str
+    subject: str
+    reason: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.action} {self.subject}" + (f" ({self.reason})" if self.reason else "")
+
+
+Confirm = Callable[[Sequence[Change]], bool]
+
+
+def ask(confirm: Confirm | None, changes: Sequence[Change]) -> None:
+    if changes and confirm and not confirm(changes):
+        raise MoorageError("Nothing was changed.")
+
+
+@dataclass(frozen=True)
+class NodeStatus:
+    name: str
+    role: str
+    node_type: str
+    phase: str
+    reason: str = ""
+    ips: tuple[str, ...] = ()
+    """The internal address of each host."""
+    zone: str | None = None
+    idle_s: float | None = None
+    outdated: str | None = None
+    error: str | None = None
+
+
+@dataclass(frozen=True)
+class ControllerStatus:
+    state: str
+    """`running`, `stale` (no word for too long), `stopped`, or `unknown` (Ray cannot be asked)."""
+    holder: str | None = None
+    age_s: float | None = None
+
+
+@dataclass(frozen=True)
+class Status:
+    cluster: str
+    head: str | None
+    controller: ControllerStatus
+    nodes: tuple[NodeStatus, ...] = ()
+    resources: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
+    """For each resource in Ray, its `total` and how much is `used`."""
+    demand: tuple[Mapping[str, Any], ...] = ()
+    unmet: tuple[Mapping[str, Any], ...] = ()
+    backoffs: tuple[Mapping[str, Any], ...] = ()
+    errors: tuple[Mapping[str, Any], ...] = ()
+    warnings: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Forecast:
+    """The workers that the planner would launch in all, and the ones that it would remove."""
+
+    launch: Mapping[str, int]
+    unmet: tuple[Mapping[str, Any], ...]
+    hourly_cost: float | None
+    """Of the workers in `launch`. None unless all of their types have a price."""
+    reasons: Mapping[str, str] = field(default_factory=dict)
+    """For each type in `launch`."""
+    remove: Mapping[str, str] = field(default_factory=dict)
+    """By node name, with the reason."""
+    unknown: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    """For each worker type, the counts that only a running node can tell."""
+
+
+@dataclass(frozen=True)
+class RenderedHost:
+    index: int
+    resources: Mapping[str, float]
+    labels: Mapping[str, str]
+    env: Mapping[str, str]
+    commands: tuple[str, ...]
+    """The shell text that the host is sent."""
+    scripts: tuple[str, ...] = ()
+    """The file's commands within that text."""
+
+
+@dataclass(frozen=True)
+class RenderedNode:
+    name: str
+    hosts: tuple[RenderedHost, ...]
+    unknown: tuple[str, ...] = ()
+    """The counts that are left to Ray's detection."""

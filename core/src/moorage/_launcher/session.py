@@ -1,0 +1,76 @@
+"""A cluster file, opened on the user's machine."""
+
+from __future__ import annotations
+
+import fcntl
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from moorage._events.bus import Events
+from moorage._hooks.blueprint import Blueprint
+from moorage._hooks.catalog import Catalog
+from moorage._hooks.cluster import Hooks
+from moorage._hooks.state import state_dir
+from moorage._launcher.head import Head
+from moorage._model import tags
+from moorage._model.config import ClusterConfig
+from moorage._model.errors import MoorageError
+from moorage._model.extensions import Context
+from moorage._model.nodes import Node, NodeState
+from moorage._ssh.access import SshAccess
+
+
+class Session:
+    def __init__(self, hooks: Hooks, events: Events) -> None:
+        self.hooks = hooks
+        self.config = hooks.config
+        self.state_dir = hooks.context.state_dir
+        self.events = events
+        self.offline = Blueprint(hooks, offline=True)
+        events.observers = hooks.notify
+
+    @classmethod
+    def open(cls, config: ClusterConfig, catalog: Catalog, events: Events) -> Session:
+        folder = state_dir(config)
+        context = Context(config, folder, SshAccess(config.auth, folder))
+        return cls(Hooks(context, catalog), events)
+
+    def warn(self, message: str, node: str | None = None) -> None:
+        self.events.emit("warning", message, "warning", node)
+
+    def ready_head(self, nodes: Sequence[Node] | None = None) -> Head:
+        """Return the head that commands go to, or say why there is none."""
+        nodes = self.hooks.list_nodes() if nodes is None else nodes
+        choice = self.hooks.select_head(nodes, "use")
+        for warning in choice.warnings:
+            self.warn(warning)
+        if choice.head is None:
+            raise self.no_head(nodes)
+        return Head(self.offline, choice.head, self.events)
+
+    def no_head(self, nodes: Sequence[Node]) -> MoorageError:
+        name = self.config.name
+        head = self.hooks.select_head(nodes, "repair").head
+        if head is None or head.state is NodeState.STOPPED:
+            return MoorageError(f"The cluster {name} has no head.", "Start it with `moorage up`.")
+        if head.state is NodeState.UNREACHABLE:
+            return MoorageError(f"The head of {name} cannot be reached. {head.detail}")
+        status = head.tags.get(tags.STATUS, tags.UNINITIALIZED)
+        return MoorageError(
+            f"The head of {name}, {head.name}, is not ready: {head.state.value} and {status}.",
+            "`moorage up` finishes its setup, and `moorage exec --node` reaches it as it is.",
+        )
+
+    @contextmanager
+    def only_up(self) -> Iterator[None]:
+        """Keep two `up` commands on this machine from each making a head."""
+        self.state_dir.mkdir(parents=True, exist_ok=True, mode=0o700)
+        with (self.state_dir / "up.lock").open("w") as lock:
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise MoorageError(
+                    f"Another `moorage up` for {self.config.name} is running on this machine.",
+                    "Wait for it to finish.",
+                ) from None
+            yield

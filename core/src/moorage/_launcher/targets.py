@@ -1,0 +1,75 @@
+"""Which hosts a command is for."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from moorage._hosts.target import Target
+from moorage._launcher.head import Head
+from moorage._launcher.session import Session
+from moorage._model import tags
+from moorage._model.errors import MoorageError
+from moorage._model.nodes import Node, NodeState
+from moorage._ray.conventions import HeadLink
+
+
+@dataclass(frozen=True)
+class Chosen:
+    targets: Sequence[Target]
+    head: Head | None
+    missed: int = 0
+    """How many nodes that were asked for cannot be reached."""
+
+    def link(self) -> HeadLink | None:
+        return self.head.recorded_link() if self.head else None
+
+
+def choose(session: Session, node: str | None = None, *, all_nodes: bool = False) -> Chosen:
+    """Choose the ready head, or the host with this name or address, or every host."""
+    if node and all_nodes:
+        raise MoorageError("One node and all nodes were both asked for.", "Choose one.")
+    nodes = session.hooks.list_nodes()
+    if not node and not all_nodes:
+        head = session.ready_head(nodes)
+        return Chosen([head.target], head)
+
+    # These must work when the head does not, since that is when they are needed most.
+    ready = session.hooks.select_head(nodes, "use").head
+    link_from = Head(session.offline, ready, session.events) if ready else None
+    if node:
+        return Chosen([find_host(session, nodes, node)], link_from)
+    unreachable = [node for node in nodes if node.state is NodeState.UNREACHABLE]
+    for missed in unreachable:
+        session.warn(f"skipped: {missed.detail}", missed.name)
+    running = sorted(
+        (node for node in nodes if node.state is NodeState.RUNNING),
+        key=lambda node: (not node.is_head, node.name),
+    )
+    if not running:
+        raise session.no_head(nodes)
+    targets = [Target(session.offline, node, host) for node in running for host in node.hosts]
+    return Chosen(targets, link_from, len(unreachable))
+
+
+def find_host(session: Session, nodes: Sequence[Node], wanted: str) -> Target:
+    hosts = [Target(session.offline, node, host) for node in nodes for host in node.hosts]
+    if wanted == tags.HEAD and (head := session.hooks.select_head(nodes, "repair").head):
+        wanted = head.name
+    found = [
+        target
+        for target in hosts
+        if wanted in (target.name, target.host.internal_ip, target.host.external_ip)
+        or wanted == f"{target.node.name}/{target.host.index}"
+    ]
+    if len(found) == 1:
+        return found[0]
+    if found:
+        names = ", ".join(target.name for target in found[:5])
+        raise MoorageError(f"Several hosts have the address {wanted}.", f"Name one: {names}.")
+    close = difflib.get_close_matches(wanted, [target.name for target in hosts], 1)
+    raise MoorageError(
+        f"The cluster has no host with the name or address {wanted!r}.",
+        f"Did you mean {close[0]}?" if close else "`moorage status` lists its nodes.",
+    )
