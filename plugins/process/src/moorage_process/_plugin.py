@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from moorage.plugin import Context, Provider, hookimpl
+from moorage.plugin import CliCommand, Context, Provider, hookimpl
 from moorage_process._check import check
 
 _SCHEMA = {
@@ -38,6 +38,18 @@ def moorage_providers() -> Iterable[Provider]:
             shares_machine=True,
         )
     ]
+
+
+@hookimpl
+def moorage_commands() -> Iterable[CliCommand]:
+    summary = "Watch a real Ray cluster grow and shrink on this machine."
+    return [CliCommand(name="demo", summary=summary, load=_demo)]
+
+
+def _demo() -> object:
+    from moorage_process._demo import demo
+
+    return demo
 
 
 def _factory(context: Context) -> object:
