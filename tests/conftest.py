@@ -1,4 +1,5 @@
 import os
+import shlex
 import sys
 from pathlib import Path
 
@@ -14,6 +15,20 @@ def pytest_configure(config):
     if not sealed.is_sealed() and sealed.unshare_command():
         config.pluginmanager.getplugin("capturemanager").stop_global_capturing()
     sealed.seal(["-m", "pytest", *map(str, config.invocation_params.args)])
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_setupnodes(specs):
+    """Seal each worker apart, so that parallel files share no port and no process."""
+    if command := sealed.unshare_command():
+        for spec in specs:
+            spec.python = shlex.join([*command, sys.executable])
+
+
+def pytest_collection_modifyitems(items):
+    """Start the long files first, so that the workers end together. Each keeps its own order."""
+    long = {item.path for item in items if item.get_closest_marker("real")}
+    items.sort(key=lambda item: item.path not in long)
 
 
 def pytest_runtest_setup(item):

@@ -1,0 +1,13 @@
+# Each target runs the tox environment of its name. Pass options on with ARGS="-k down".
+PYTHON ?= python3
+TARGETS := demo test quick lint type package benchmark pin
+
+.PHONY: $(TARGETS)
+$(TARGETS): .venv/ready
+	@.venv/bin/tox -qq run -e $@ $(if $(ARGS),-- $(ARGS))
+
+.venv/ready: constraints.txt
+	@echo "Installing tox in .venv"
+	@$(PYTHON) -m venv .venv
+	@.venv/bin/python -m pip install --quiet --disable-pip-version-check -c constraints.txt tox uv
+	@touch $@
