@@ -77,7 +77,9 @@ def up(
     call.progress.finish()
     which = shlex.join([call.file, *(["-n", call.cluster_name] if call.cluster_name else [])])
     line(f"{name} is up." if changes else f"{name} is up. There was nothing to change.")
-    if any(change.action == "create" and "head" in change.subject for change in changes):
+    if any(
+        change.action in ("create", "set up") and "head" in change.subject for change in changes
+    ):
         line(
             f"  moorage submit {which} SCRIPT.py\n  moorage status {which}\n  moorage down {which}"
         )
@@ -126,10 +128,10 @@ def down(
 
 @cluster_command("autoscale", stamped=True)
 def autoscale(call: Invocation) -> None:
-    """Be the controller of a cluster whose file says `controller: external`.
+    """Run the cluster's controller here, in the foreground.
 
-    It follows edits to the file, and runs until it is interrupted or the cluster is taken down.
-    Stopping it leaves every node running.
+    This is for a file that says `controller: external`. It follows edits to the file, and runs
+    until it is interrupted or the cluster is taken down. Stopping it leaves every node running.
 
     \b
     Example: moorage autoscale cluster.yaml

@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from moorage._cli import lifecycle, offline, reporting, running, transfer
-from moorage._cli.text import error_line, warning_line
+from moorage._cli.text import error_line, leave_interrupted_line, warning_line
 from moorage._hooks.catalog import installed
 from moorage._model.errors import ConfigError, MoorageError, explain
 from moorage._model.extensions import CliCommand
@@ -56,7 +56,9 @@ class _Moorage(click.Group):
         try:
             return super().invoke(ctx)
         except KeyboardInterrupt:
-            error_line("Interrupted. Running the command again finishes the job.")
+            resumable = ctx.invoked_subcommand in ("up", "down")
+            leave_interrupted_line()
+            error_line("Interrupted." + " Running the command again finishes the job." * resumable)
             ctx.exit(130)
         except ConfigError as error:
             for problem in error.problems:

@@ -53,7 +53,7 @@ def _entry(problem: Problem) -> dict[str, Any]:
 @click.option("-t", "--node-type", required=True, help="A key of available_node_types.")
 @json_option
 def render(call: Invocation, node_type: str, as_json: bool) -> None:
-    """Show what a new node would get: resources, labels, variables and commands.
+    """Show a new node's resources, labels, variables and commands.
 
     With -v or --json, the commands are the whole shell text that the host is sent.
 

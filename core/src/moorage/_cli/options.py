@@ -82,7 +82,11 @@ class Invocation:
 def agreed(question: str) -> bool:
     try:
         return click.confirm(question, err=True)
-    except click.Abort:
+    except click.Abort as abort:
+        if isinstance(abort.__context__, KeyboardInterrupt):
+            line("\nNothing was changed.", err=True)
+            raise click.exceptions.Exit(130) from None
+        line(err=True)
         raise MoorageError("Nothing was changed.", "Pass -y to go ahead without asking.") from None
 
 
@@ -107,8 +111,10 @@ def cluster_command(name: str, *, stamped: bool = False, **settings: Any) -> Cal
             progress = Progress(live=live, verbose=verbose > 0, stamped=stamped)
             try:
                 code = handler(Invocation(file, cluster_name, verbose > 0, progress), **options)
-            finally:
-                progress.finish()
+            except BaseException:
+                progress.finish(failed=True)
+                raise
+            progress.finish()
             context.exit(code or 0)
 
         command: click.Command = click.command(name, **settings)(run)

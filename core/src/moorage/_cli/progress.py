@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
 _LIVE_KINDS = ("launch", "waiting", "setup-step", "output", "phase", "controller", "terminated")
 _MOST_ROWS = 20
+_MARGIN = len("^C ")
+"""A row that the echo of Ctrl-C made wrap would be drawn twice."""
 
 
 @dataclass
@@ -26,6 +28,9 @@ class _Row:
     step: str = ""
     output: str = ""
     ended: float | None = None
+    outcome: str = ""
+    """What the node came to, which a later word from its controller only hides for a while."""
+    done: bool = False
 
 
 class Progress:
@@ -35,6 +40,7 @@ class Progress:
         self._stamped = stamped
         self._rows: dict[str, _Row] = {}
         self._lock = threading.Lock()
+        self._starting = threading.Lock()
         self._live: Live | None = None
 
     def __call__(self, event: Event) -> None:
@@ -43,13 +49,15 @@ class Progress:
         elif event.level != "debug" or self._verbose:
             self._print(event_line(event, stamped=self._stamped))
 
-    def finish(self) -> None:
+    def finish(self, *, failed: bool = False) -> None:
         """End the live display, leaving its last state on the screen."""
         live, self._live = self._live, None
         if live:
             with self._lock:
                 for row in self._rows.values():
                     row.ended, row.output = row.ended or time.monotonic(), ""
+                    if row.outcome and not failed:
+                        row.step, row.done = row.outcome, True
             live.stop()
             self._rows.clear()
 
@@ -67,18 +75,29 @@ class Progress:
             if event.kind == "output":
                 row.output = event.message
             else:
-                done = event.kind == "terminated" or event.details.get("phase") == "ready"
+                row.done = event.kind == "terminated" or event.details.get("phase") == "ready"
                 row.step, row.output = event.message, ""
-                row.ended = time.monotonic() if done else None
-        if self._live is None:
-            from rich.console import Console
-            from rich.live import Live
+                row.ended = time.monotonic() if row.done else None
+                if event.kind != "controller":
+                    row.outcome = event.message if row.done else ""
+        with self._starting:
+            if self._live is None:
+                self._live = self._start()
 
-            console = Console(stderr=True)
-            self._live = Live(console=console, get_renderable=self._table, redirect_stdout=False)
-            self._live.start()
+    def _start(self) -> Live:
+        from rich.console import Console
+        from rich.live import Live
 
-    def _table(self) -> RenderableType:
+        console = Console(stderr=True)
+        live = Live(
+            console=console,
+            get_renderable=lambda: self._table(console.width - _MARGIN),
+            redirect_stdout=False,
+        )
+        live.start()
+        return live
+
+    def _table(self, width: int) -> RenderableType:
         from rich.spinner import Spinner
         from rich.table import Table
         from rich.text import Text
@@ -87,6 +106,7 @@ class Progress:
             return Text(" ".join(plain(text).split()), style, no_wrap=True, overflow="ellipsis")
 
         table = Table.grid(padding=(0, 1), expand=True)
+        table.width = width
         for ratio in (None, None, None, 1):
             table.add_column(ratio=ratio, no_wrap=True)
         with self._lock:
@@ -95,8 +115,9 @@ class Progress:
             rows.sort(key=lambda item: item[1].ended is not None)
         now = time.monotonic()
         for name, row in rows[:_MOST_ROWS]:
-            mark = Text("·") if row.ended else Spinner("dots", style="cyan")
-            if isinstance(mark, Spinner):
+            mark: Text | Spinner = Text("✓", "green") if row.done else Text("·")
+            if not row.ended:
+                mark = Spinner("dots", style="cyan")
                 mark.start_time = row.began
             spent = cell(duration((row.ended or now) - row.began), "dim")
             table.add_row(mark, cell(name, "bold"), spent, cell(row.step))

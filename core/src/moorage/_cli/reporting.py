@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 import click
 
 from moorage._cli.options import Invocation, cluster_command, json_option
-from moorage._cli.text import event_line, line, print_json, warning_line
+from moorage._cli.text import event_line, leave_interrupted_line, line, print_json, warning_line
 from moorage._model.errors import MoorageError
 from moorage._model.events import Event
 
@@ -37,6 +37,7 @@ def status(call: Invocation, watch: bool, as_json: bool) -> None:
     if watch:
         with suppress(KeyboardInterrupt):
             _watch(cluster, as_json)
+        leave_interrupted_line()
     elif as_json:
         print_json(cluster.status())
     else:
@@ -84,6 +85,7 @@ def monitor(call: Invocation, lines: int, follow: bool, as_json: bool) -> None:
 
     with suppress(KeyboardInterrupt):
         call.open().monitor(show, lines=lines, follow=follow)
+    leave_interrupted_line()
 
 
 @cluster_command("logs")

@@ -35,9 +35,8 @@ def view(status: Status) -> RenderableType:
 def _parts(status: Status) -> Iterator[RenderableType]:
     controller = status.controller
     who = f" ({controller.holder})" if controller.state == "running" else ""
-    yield Text.assemble(
-        (plain(status.cluster), "bold"), plain(f": controller {controller.state}{who}")
-    )
+    summary = f"controller {controller.state}{who}" if status.nodes else "not running"
+    yield Text.assemble((plain(status.cluster), "bold"), plain(f": {summary}"))
     for warning in status.warnings:
         yield Text(plain(warning), "yellow")
     if status.nodes:
@@ -65,7 +64,7 @@ def _parts(status: Status) -> Iterator[RenderableType]:
         "Backing off",
         (
             f"{b['node_type']}{' in ' + b['zone'] if b['zone'] else ''}, "
-            f"for {duration(max(0, b['until'] - now))} more: {b['reason'].splitlines()[0]}"
+            f"for {duration(max(0, b['until'] - now))} more: {_first_line(b['reason'])}"
             for b in status.backoffs
         ),
     )
@@ -85,11 +84,12 @@ def _nodes(nodes: Iterable[NodeStatus]) -> Table:
     for node in nodes:
         more = f" +{len(node.ips) - 1}" if len(node.ips) > 1 else ""
         outdated = node.outdated and f"outdated: {node.outdated}"
-        error = node.error and node.error.splitlines()[0]
+        error = node.error and _first_line(node.error)
         why = "; ".join(text for text in (node.reason, outdated, error) if text)
+        role = " (head)" if node.role == "head" and node.node_type != "head" else ""
         table.add_row(
             Text(plain(node.name)),
-            Text(plain(node.node_type + (" (head)" if node.role == "head" else ""))),
+            Text(plain(node.node_type + role)),
             Text(node.phase, _PHASE_COLOURS.get(node.phase, "cyan")),
             Text(plain(f"{node.ips[0]}{more}" if node.ips else "")),
             Text(plain(why)),
@@ -102,6 +102,10 @@ def _section(title: str, lines: Iterable[str]) -> Iterator[RenderableType]:
         if number == 0:
             yield Text(f"\n{title}", "bold")
         yield Text("  " + plain(text).replace("\n", "\n    "))
+
+
+def _first_line(text: str) -> str:
+    return text.partition("\n")[0]
 
 
 def _amount(resource: str, amount: float) -> str:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import re
+import sys
 import time
 from dataclasses import asdict, is_dataclass
 from typing import Any
@@ -30,6 +31,12 @@ def error_line(text: str) -> None:
 
 def warning_line(text: str) -> None:
     click.echo(click.style("warning: ", fg="yellow") + plain(text), err=True)
+
+
+def leave_interrupted_line() -> None:
+    """Write over the ^C that the terminal has echoed."""
+    if sys.stderr.isatty():
+        click.echo("\r  \r", nl=False, err=True)
 
 
 def print_json(value: Any) -> None:
