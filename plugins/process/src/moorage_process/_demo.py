@@ -4,83 +4,91 @@ from __future__ import annotations
 
 import io
 import os
+import secrets
+import shutil
 import signal
+import tempfile
 import threading
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import click
 
-from moorage import Cluster, Event, MoorageError
+from moorage import Cluster, MoorageError
+from moorage_process._demo_story import Story
 
 _HERE = Path(__file__).parent
+_FILE = _HERE / "demo.yaml"
 _SHRINK_S = 120
-_SHOWN = ("launch", "phase", "retire", "terminated")
+_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
 @click.command("demo")
 def demo() -> None:
     """Start a Ray cluster on this machine, give it work, watch it shrink, and remove it."""
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    file = _HERE / "demo.yaml"
-    _heading("Starting a cluster from this file")
-    click.echo("".join(f"  {line}\n" for line in file.read_text().splitlines()))
-    # A name of its own, so that it can touch no cluster of the user's.
-    name = f"demo-{os.getpid()}"
-    with Cluster(file, overrides={"cluster_name": name}, on_event=_show) as cluster:
-        try:
+    story, result = Story(), io.BytesIO()
+    story.heading("Starting a cluster from this file")
+    click.echo("".join(f"  {line}\n" for line in _FILE.read_text().splitlines()))
+    try:
+        with _throwaway_cluster(story) as cluster:
             cluster.up()
-            with _controller_events(file, name):
-                _heading("Submitting work that needs 4 CPUs")
-                result = io.BytesIO()
+            with _controller_events(story):
+                story.heading("Submitting work that needs 4 CPUs")
                 if cluster.submit(_HERE / "_demo_job.py", stdin=b"", stdout=result):
                     raise MoorageError("The demo's job failed.")
-                _heading("The work is done, so the workers will leave")
-                _await_no_workers(cluster)
-        finally:
-            _heading("Removing the cluster")
-            cluster.down()
-    _heading("The job's result")
+                story.heading("The work is done, so the workers will leave")
+                if not story.await_no_workers(_SHRINK_S):
+                    raise MoorageError(f"The workers did not leave within {_SHRINK_S} s.")
+    except KeyboardInterrupt:
+        click.get_current_context().exit(130)
+    story.heading("The job's result")
     click.echo(f"  {result.getvalue().decode().strip()}")
 
 
-def _await_no_workers(cluster: Cluster) -> None:
-    deadline = time.monotonic() + _SHRINK_S
-    while len(cluster.status().nodes) > 1:
-        if time.monotonic() > deadline:
-            raise MoorageError(f"The workers did not leave within {_SHRINK_S} s.")
-        time.sleep(1)
-    time.sleep(1)  # For the controller's last events to arrive.
+@contextmanager
+def _throwaway_cluster(story: Story) -> Iterator[Cluster]:
+    # With a state folder and a token of its own, it touches nothing of the user's.
+    state = tempfile.mkdtemp(prefix="moorage-demo-")
+    os.environ |= {"MOORAGE_STATE_DIR": state, "RAY_AUTH_TOKEN": secrets.token_hex(32)}
+    for number in _STOP_SIGNALS:
+        signal.signal(number, _interrupt)
+    with Cluster(_FILE, on_event=story) as cluster:
+        try:
+            yield cluster
+        finally:
+            _hold_signals()
+            story.heading("Removing the cluster")
+            try:
+                cluster.down()
+            except MoorageError as error:
+                again = f"Run `MOORAGE_STATE_DIR={state} moorage down {_FILE}`."
+                raise MoorageError(error.cause, again) from None
+            shutil.rmtree(state, ignore_errors=True)
+
+
+def _interrupt(*_: object) -> None:
+    _hold_signals()
+    raise KeyboardInterrupt
+
+
+def _hold_signals() -> None:
+    """Let the removal finish, although make and tox each pass a Ctrl-C on again."""
+    for number in _STOP_SIGNALS:
+        signal.signal(number, lambda *_: None)
 
 
 @contextmanager
-def _controller_events(file: Path, name: str) -> Iterator[None]:
-    watching = threading.Event()
-
-    def relay(event: Event) -> None:
-        if watching.is_set():
-            _show(event)
+def _controller_events(story: Story) -> Iterator[None]:
+    ended = threading.Event()
 
     def follow() -> None:
         # It ends with an error when the head goes.
-        with suppress(MoorageError), Cluster(file, overrides={"cluster_name": name}) as cluster:
-            cluster.monitor(relay, follow=True)
+        with suppress(MoorageError), Cluster(_FILE) as cluster:
+            cluster.monitor(lambda event: ended.is_set() or story(event), follow=True)
 
-    watching.set()
     threading.Thread(target=follow, daemon=True).start()
     try:
         yield
     finally:
-        watching.clear()
-
-
-def _show(event: Event) -> None:
-    if event.kind in _SHOWN or event.level in ("warning", "error"):
-        stamp = time.strftime("%H:%M:%S", time.localtime(event.time))
-        click.echo(f"  {stamp} {event.node or 'cluster'}: {event.message}")
-
-
-def _heading(text: str) -> None:
-    click.secho(f"\n{text}", bold=True)
+        ended.set()
