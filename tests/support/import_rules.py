@@ -22,7 +22,7 @@ class OnlyDeclaredDependencies(_Rule):
 
     def faults(self, graph):
         allowed = {self.package, *self.libraries, *sys.stdlib_module_names}
-        dotted = [library.split(".") for library in self.libraries]
+        dotted = [library.split(".") for library in (self.package, *self.libraries)]
         for importer, imported in _imports(graph, self.package):
             if _top(imported) in allowed:
                 continue
