@@ -11,7 +11,6 @@ from moorage._model.errors import (
     NoCapacityError,
     NoPermissionError,
     QuotaError,
-    explain,
 )
 from moorage._snapshot.journal import Journal
 
@@ -44,8 +43,11 @@ class Backoffs:
         self._entries = journal.backoffs
         self._setup_failures = journal.setup_failures
 
-    def launch_failed(self, type_name: str, zone: str | None, error: Exception, now: float) -> None:
-        self._add(type_name, zone, kind_of(error), explain(error), now)
+    def launch_failed(
+        self, type_name: str, zone: str | None, kind: str, cause: str, now: float
+    ) -> None:
+        """Without a zone, the type waits in all of them."""
+        self._add(type_name, zone, kind, cause, now)
 
     def setup_failed(self, type_name: str, cause: str, now: float) -> bool:
         """Count a failure, and return whether it has just paused the type."""
@@ -65,7 +67,7 @@ class Backoffs:
         self._setup_failures.clear()
 
     def open_zones(self, type_name: str, zones: Sequence[str], now: float) -> list[str | None]:
-        if self._active(type_name, "*", now):
+        if self._active(type_name, "*", now) or self._active(type_name, None, now):
             return []
         candidates: list[str | None] = [*zones] if zones else [None]
         return [zone for zone in candidates if not self._active(type_name, zone, now)]
@@ -73,8 +75,8 @@ class Backoffs:
     def why_unavailable(self, type_name: str, zones: Sequence[str], now: float) -> str | None:
         if self.open_zones(type_name, zones, now):
             return None
-        entries = [self._active(type_name, zone, now) for zone in ("*", *(zones or [None]))]
-        return next(str(entry["reason"]).splitlines()[0] for entry in entries if entry)
+        entries = [self._active(type_name, zone, now) for zone in ("*", None, *zones)]
+        return next(str(entry["reason"]).partition("\n")[0] for entry in entries if entry)
 
     def active(self, now: float) -> list[dict[str, Any]]:
         return [entry for entry in self._entries.values() if entry["until"] > now]

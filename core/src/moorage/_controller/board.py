@@ -90,12 +90,12 @@ class Lease:
                 self._number, self._renewed = self._number + 1, now
 
     def release(self, ray: Ray) -> bool:
-        """Give the lease up, and return whether we held it."""
+        """Give the lease up, and return whether we still held it."""
         if self._renewed is None:
             return False
         self._renewed = None
         self._write(ray, self._number, 0, overwrite=True)
-        return True
+        return not _get(ray, f"lease/{self._number + 1}")
 
     def _write(self, ray: Ray, number: int, time: float, *, overwrite: bool) -> bool:
         record = {"id": self._id, "holder": self.holder, "time": time}

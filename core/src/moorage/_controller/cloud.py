@@ -10,6 +10,7 @@ from moorage._model.errors import ProviderError, ThrottledError, TransientError,
 from moorage._model.nodes import FINISHED, Node, Operation
 
 CALLS_AT_ONCE = 8
+FIRST_LISTING = "Nothing is changed until the provider has listed the nodes."
 _ATTEMPTS = 4
 _DEFAULT_THROTTLE_S = 10
 _LONGEST_THROTTLE_S = 300
@@ -33,13 +34,14 @@ class Call:
     finish: Callable[[Exception | None], None]
     """Run by the loop, with the error if there was one."""
     timeout_s: float
-    withdraw: Callable[[], bool] = lambda: False
-    """Asked before the first attempt. If it returns True, the call is dropped unmade."""
+    withdraw: Callable[[bool], bool]
+    """Asked before each attempt, with whether one has been made. True drops the call."""
     operation: Operation | None = None
     future: Future[Operation | None] | None = None
-    attempts: int = 0
+    failures: int = 0
     due: float = 0
-    deadline: float = 0
+    deadline: float | None = None
+    """Set by the first attempt."""
 
     def step(self) -> Operation | None:
         """Send or poll, in a worker thread. Return the operation unless it is over."""
@@ -67,7 +69,8 @@ class CloudCalls:
 
     def withdraw_unsent(self) -> None:
         for key, call in list(self._calls.items()):
-            if not call.attempts and call.withdraw():
+            unsent = call.future is None and call.operation is None
+            if unsent and call.withdraw(call.deadline is not None):
                 del self._calls[key]
 
     def dispatch(self, now: float) -> None:
@@ -76,8 +79,7 @@ class CloudCalls:
             return
         due = [call for call in self._calls.values() if call.future is None and call.due <= now]
         for call in sorted(due, key=lambda call: call.due)[: CALLS_AT_ONCE - self.in_flight]:
-            if call.operation is None:
-                call.attempts += 1
+            if call.deadline is None:
                 call.deadline = now + call.timeout_s
             call.future = self._pool.submit(call.step)
 
@@ -91,20 +93,26 @@ class CloudCalls:
                 call.operation = future.result()
                 over, call.due = call.operation is None, now + poll_s
             except Exception as raised:
-                error = raised if isinstance(raised, ProviderError) else _transient(raised)
-                over = not self._will_retry(call, error, now)
-            if not over and call.operation and now > call.deadline:
+                error = _typed(raised)
+                over = not self._will_retry(call, error, now, poll_s)
+            if not over and call.deadline is not None and now > call.deadline:
                 over = True
-                error = TransientError(f"The provider did not finish in {call.timeout_s:g} s.")
+                error = error or TransientError(
+                    f"The provider did not finish in {call.timeout_s:g} s."
+                )
             if over:
                 del self._calls[key]
                 call.finish(error)
 
-    def _will_retry(self, call: Call, error: Exception, now: float) -> bool:
+    def _will_retry(self, call: Call, error: Exception, now: float, poll_s: float) -> bool:
         self._throttle.note(error, now)
-        call.due = now + 2 ** (call.attempts - 1)
-        retryable = isinstance(error, ThrottledError | TransientError)
-        return retryable and (call.operation is not None or call.attempts < _ATTEMPTS)
+        if isinstance(error, TransientError) and call.operation is None:
+            call.due = now + 2**call.failures
+            call.failures += 1
+            return call.failures < _ATTEMPTS
+        # Being throttled, or failing to ask how an operation goes, says nothing against the call.
+        call.due = now + poll_s
+        return isinstance(error, ThrottledError | TransientError)
 
 
 class Lister:
@@ -139,13 +147,12 @@ class Lister:
     def problem(self, now: float, oldest_s: float) -> str | None:
         if self._error:
             return f"Nothing is changed while the provider cannot list the nodes: {self._error}"
-        if self._listed is None or abs(now - self._listed) > oldest_s:
-            return WAITING_FOR_LISTING
+        if self._listed is None:
+            return FIRST_LISTING
+        if abs(now - self._listed) > oldest_s:
+            return "Nothing is changed until the provider has listed the nodes again."
         return None
 
 
-WAITING_FOR_LISTING = "Nothing is changed until the provider has listed the nodes."
-
-
-def _transient(error: Exception) -> TransientError:
-    return TransientError(explain(error))
+def _typed(error: Exception) -> ProviderError:
+    return error if isinstance(error, ProviderError) else TransientError(explain(error))

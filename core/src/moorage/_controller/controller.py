@@ -4,14 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import Any
 
-from moorage._controller import board, reports
+from moorage._controller import board
 from moorage._controller.backoff import Backoffs
-from moorage._controller.cloud import WAITING_FOR_LISTING, CloudCalls, Lister, Throttle
+from moorage._controller.cloud import CloudCalls, Lister, Throttle
 from moorage._controller.crew import Assignment, Crew, Pools
+from moorage._controller.jobs import Jobs
 from moorage._controller.launches import Launches
 from moorage._controller.promises import Promises
+from moorage._controller.reporter import Reporter
 from moorage._controller.steps import Steps
 from moorage._controller.store import JournalStore
 from moorage._events.bus import Events
@@ -20,14 +21,13 @@ from moorage._model.changes import digest
 from moorage._model.errors import RayUnreachableError
 from moorage._model.nodes import Node
 from moorage._model.ray_state import RayState
-from moorage._model.snapshot import Phase, Plan, Restart, Snapshot, Worker
+from moorage._model.snapshot import Phase, Restart, Snapshot, Worker
 from moorage._planner.plan import plan as make_plan
 from moorage._snapshot.build import SnapshotBuilder
 
 # While nothing is on its way in or out, the provider is listed this many times less often.
 _CALM_FACTOR = 4
 _CALM = (Phase.READY, Phase.STOPPED, Phase.UNREACHABLE, Phase.QUEUED)
-_REPORT_AT_LEAST_S = 5
 _LOGS_KEPT = 200
 
 
@@ -51,15 +51,14 @@ class Controller:
         self._lister = Lister(pools.listing, throttle)
         self._builder = SnapshotBuilder(store.journal, self._crew.activity)
         self._launches = Launches(self._crew)
-        self._steps = Steps(self._crew, self._launches)
+        self._jobs = Jobs(self._crew.activity)
+        self._steps = Steps(self._crew, self._jobs)
+        self._reporter = Reporter(self._crew, lease)
         self._promises = Promises(self._crew)
         self._calm = False
         self._assigned: Assignment | None = None
         self._workers: dict[str, Worker] = {}
-        self._view: dict[str, Any] = {}
-        self._posted: tuple[dict[str, Any], float] = ({}, 0)
-        self._limits_reported: object = None
-        self._problem: str | None = None
+        self._session = ""
         self.ray_answers = True
         self.file_problem: str | None = None
         """Why a newer version of the file is not in use."""
@@ -85,7 +84,7 @@ class Controller:
             return
         crew.assignment = self._assigned = assignment
         crew.events.observers = blueprint.hooks.notify
-        crew.events.mask.learn([assignment.shop.link.token])
+        crew.events.mask.learn([assignment.shop.link.token, *blueprint.secrets])
         version = digest(dict(blueprint.config.document))
         if version != crew.journal.last_file:
             crew.journal.last_file = version
@@ -96,7 +95,7 @@ class Controller:
         crew, hooks = self._crew, self._crew.assignment.shop.blueprint.hooks
         now, interval_s = crew.clock(), hooks.provider.list_interval_s
         crew.calls.collect(now, interval_s)
-        self._steps.collect()
+        self._jobs.collect()
         self._lister.refresh(
             hooks.list_nodes, now, interval_s * (_CALM_FACTOR if self._calm else 1)
         )
@@ -104,7 +103,8 @@ class Controller:
         try:
             state = crew.assignment.ray.state()
             self._lease.hold(crew.assignment.ray, state.session)
-            self.ray_answers = True
+            crew.ray_outages += state.session != self._session
+            self.ray_answers, self._session = True, state.session
             self._obey_notice()
             problem = self._lister.problem(now, 60 + 2 * _CALM_FACTOR * interval_s)
             if problem or self.closing:
@@ -112,12 +112,13 @@ class Controller:
                 self._calm = False
             else:
                 self._act(state, now)
-            self._note(problem or crew.store.problem)
-            self._post(now, state.session)
+            self._reporter.note(problem or crew.store.problem)
+            self._reporter.post(state.session, self.file_problem)
         except RayUnreachableError as error:
             self.ray_answers = False
+            crew.ray_outages += 1
             self._builder.stopwatch.pause()
-            self._note(f"Nothing is changed while Ray does not answer: {error.cause}")
+            self._reporter.note(f"Nothing is changed while Ray does not answer: {error.cause}")
         finally:
             crew.store.save()
 
@@ -125,18 +126,22 @@ class Controller:
         """Start nothing more. Call `update` until `settled`, then `leave`."""
         self._launches.closing = True
         self._crew.calls.withdraw_unsent()
-        self._steps.abandon_all()
+        self._jobs.abandon()
 
     def leave(self) -> None:
         self._crew.store.save()
         with suppress(RayUnreachableError):
             if self._lease.release(self._crew.assignment.ray):
-                self._post(self._crew.clock(), "", stopped=True)
+                self._reporter.post("", self.file_problem, stopped=True)
 
     def _obey_notice(self) -> None:
         crew = self._crew
         notice = board.read_notice(crew.assignment.ray)
         if notice is None or notice.id == crew.journal.last_order:
+            return
+        if (board.read_report(crew.assignment.ray) or {}).get("notice") == notice.id:
+            # A controller with another journal has obeyed it, and once is enough.
+            crew.journal.last_order = notice.id
             return
         if notice.close:
             self.close()
@@ -144,10 +149,12 @@ class Controller:
             return
         crew.journal.last_order = notice.id
         crew.journal.restarts.update(notice.restarts)
+        crew.activity.obeying -= notice.restarts.keys()
         crew.backoffs.clear()
         crew.activity.resting.clear()
         crew.node_errors.clear()
-        self._view, self._calm = {}, False
+        self._reporter.forget_view()
+        self._calm = False
 
     def _act(self, state: RayState, now: float) -> None:
         crew, blueprint = self._crew, self._crew.assignment.shop.blueprint
@@ -163,7 +170,10 @@ class Controller:
         snapshot = self._builder.build(
             blueprint, listed, state, now=now, files_digest=digest, unavailable=unavailable
         )
-        self._steps.abandon_lost(snapshot)
+        # That a node is gone is no fault of its commands.
+        self._jobs.abandon(
+            all_but={w.node.name for w in snapshot.workers if w.phase is not Phase.LOST}
+        )
         self._follow_phases(snapshot, now)
         plan = make_plan(snapshot, blueprint.config)
         crew.activity.needed = plan.needed
@@ -179,18 +189,21 @@ class Controller:
         journal = crew.journal
         pending = journal.launches or journal.terminations or journal.tags
         self._calm = not pending and all(worker.phase in _CALM for worker in snapshot.workers)
-        self._tell_ray(snapshot, plan, state)
+        self._reporter.show(snapshot, plan, state)
 
     def _follow_phases(self, snapshot: Snapshot, now: float) -> None:
         crew, before = self._crew, self._workers
         self._workers = {worker.node.name: worker for worker in snapshot.workers}
         for worker in snapshot.workers:
             node, name = worker.node, worker.node.name
-            if worker.phase is Phase.READY and worker.restart is Restart.IF_SILENT:
+            # An order that was kept until a node could be reached might hit its work days later.
+            if worker.phase is Phase.UNREACHABLE or (
+                worker.phase is Phase.READY and worker.restart is Restart.IF_SILENT
+            ):
                 crew.journal.restarts.pop(name, None)
             if worker.phase is Phase.READY and name in crew.activity.never_joined:
                 crew.activity.never_joined.discard(name)
-                crew.backoffs.node_ready(node.type_name, node.zone, now)
+                crew.backoffs.node_ready(node.type_name, crew.zone_of(node), now)
             if name not in before or worker.phase is not before[name].phase:
                 phase, details = worker.phase.value, {"node_type": node.type_name}
                 crew.events.emit("phase", phase, "info", name, phase=phase, **details)
@@ -198,44 +211,3 @@ class Controller:
             for name in gone:
                 crew.forget(before[name].node)
             prune_logs(crew.assignment.shop.logs, len(self._workers) + _LOGS_KEPT)
-
-    def _tell_ray(self, snapshot: Snapshot, plan: Plan, state: RayState) -> None:
-        crew, ray = self._crew, self._crew.assignment.ray
-        self._view = reports.view(crew, snapshot, plan)
-        ray.report(reports.progress(crew, snapshot, plan, state.version))
-        limits = reports.host_groups(crew.assignment.shop.blueprint, snapshot)
-        if (state.session, limits) != self._limits_reported:
-            ray.report_limits(limits)
-            self._limits_reported = (state.session, limits)
-
-    def _note(self, problem: str | None) -> None:
-        """Log the start and end of a problem, rather than every update that meets it."""
-        if problem != self._problem and WAITING_FOR_LISTING not in (
-            problem,
-            problem or self._problem,
-        ):
-            if problem:
-                self._crew.events.emit("problem", problem, "warning")
-            else:
-                self._crew.events.emit("recovered", "The controller is acting again.")
-        self._problem = problem
-
-    def _post(self, now: float, session: str, *, stopped: bool = False) -> None:
-        crew = self._crew
-        report = {
-            **self._view,
-            "holder": self._lease.holder,
-            "session": session,
-            "stopped": stopped,
-            "bundle": crew.assignment.bundle,
-            "notice": crew.journal.last_order,
-            "problems": [crew.events.mask(p) for p in (self._problem, self.file_problem) if p],
-            "file_problem": self.file_problem and crew.events.mask(self.file_problem),
-            "launching": sorted(crew.journal.launches),
-            "backoffs": crew.backoffs.active(now),
-            "errors": list(crew.last_errors),
-        }
-        last, posted_at = self._posted
-        if report != last or not 0 <= now - posted_at < _REPORT_AT_LEAST_S:
-            board.post_report(crew.assignment.ray, {**report, "time": self._lease.head_time()})
-            self._posted = (report, now)

@@ -8,7 +8,7 @@ from concurrent.futures import Executor
 from dataclasses import dataclass, field
 from typing import Any
 
-from moorage._controller.backoff import Backoffs
+from moorage._controller.backoff import Backoffs, kind_of
 from moorage._controller.cloud import CloudCalls
 from moorage._controller.store import JournalStore
 from moorage._events.bus import Events
@@ -58,6 +58,8 @@ class Crew:
     node_errors: dict[str, str] = field(default_factory=dict)
     last_steps: dict[str, str] = field(default_factory=dict)
     last_errors: deque[dict[str, Any]] = field(default_factory=lambda: deque(maxlen=10))
+    ray_outages: int = 0
+    """Grows whenever Ray does not answer or has restarted."""
 
     @property
     def journal(self) -> Journal:
@@ -68,25 +70,39 @@ class Crew:
             self.last_steps[event.node] = event.message
 
     def forget(self, node: Node) -> None:
-        for notes in (self.node_errors, self.last_steps, self.activity.resting):
-            notes.pop(node.name, None)
-        self.activity.repaired.discard(node.name)
-        self.activity.never_joined.discard(node.name)
+        self.node_errors.pop(node.name, None)
+        self.last_steps.pop(node.name, None)
+        self.activity.forget(node.name)
         for host in node.hosts:
             self.assignment.shop.blueprint.hooks.context.ssh.forget(node.host_id(host))
 
     def failed(
-        self, kind: str, node: str, type_name: str, error: Exception, **details: Any
-    ) -> None:
+        self, kind: str, node: str | None, type_name: str, error: Exception, **details: Any
+    ) -> str:
+        """Record a failure, and return its masked wording."""
         message = self.events.mask(explain(error))
-        self.node_errors[node] = message
+        if node:
+            self.node_errors[node] = message
         self.last_errors.append(
             {"time": self.clock(), "node": node, "node_type": type_name, "message": message}
         )
         self.events.emit(kind, message, "error", node, node_type=type_name, **details)
+        return message
+
+    def zone_of(self, node: Node) -> str | None:
+        """A provider may list a zone that it never offered, and no launch would look there."""
+        blueprint = self.assignment.shop.blueprint
+        return node.zone if node.zone in blueprint.machine(blueprint.type_of(node)).zones else None
+
+    def launch_failed(
+        self, node: str | None, type_name: str, zone: str | None, error: Exception
+    ) -> None:
+        kind = kind_of(error)
+        cause = self.failed("launch-failed", node, type_name, error, zone=zone, cause=kind)
+        self.backoffs.launch_failed(type_name, zone, kind, cause, self.clock())
 
     def setup_failed(self, node: str, type_name: str, error: Exception) -> None:
-        self.failed("setup-failed", node, type_name, error)
-        if self.backoffs.setup_failed(type_name, self.node_errors[node], self.clock()):
+        cause = self.failed("setup-failed", node, type_name, error)
+        if self.backoffs.setup_failed(type_name, cause, self.clock()):
             message = f"{type_name} is paused after repeated setup failures. `up` resumes it."
             self.events.emit("type-paused", message, "error", node_type=type_name)

@@ -5,12 +5,17 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import partial
 
-from moorage._controller.backoff import kind_of
 from moorage._controller.cloud import Call
 from moorage._controller.crew import Crew
 from moorage._model import tags
 from moorage._model.config import NodeType
-from moorage._model.errors import MoorageError, ThrottledError, TransientError
+from moorage._model.errors import (
+    BadRequestError,
+    MoorageError,
+    NotFoundError,
+    ThrottledError,
+    TransientError,
+)
 from moorage._model.nodes import Launch, Node
 from moorage._model.sizing import Order
 from moorage._model.snapshot import Phase, Snapshot
@@ -28,16 +33,20 @@ class Launches:
     def start(self, orders: Sequence[Order], snapshot: Snapshot) -> None:
         crew = self._crew
         stopped = [worker.node for worker in snapshot.workers if worker.phase is Phase.STOPPED]
+        stopped = [node for node in stopped if node.name not in crew.activity.unfit]
         made: list[tuple[Launch, str]] = []
         for order in orders:
             node_type = crew.assignment.shop.blueprint.config.node_types[order.node_type]
             for _ in range(order.count):
-                if launch := self._draft(node_type, stopped):
+                try:
+                    launch = self._draft(node_type, stopped)
+                except MoorageError as error:
+                    crew.launch_failed(None, node_type.name, None, error)
+                    break
+                if launch:
                     made.append((launch, order.reason))
-                    crew.journal.launches[launch.name] = {
-                        "tags": dict(launch.tags),
-                        "zone": launch.zone,
-                    }
+                    record = {"tags": dict(launch.tags), "zone": launch.zone}
+                    crew.journal.launches[launch.name] = record
         # Written down first: a launch that a crash could forget might be made twice.
         if made and not crew.store.save():
             for launch, _ in made:
@@ -59,11 +68,7 @@ class Launches:
             if worker.waited_s - since > UNLISTED_GRACE_S:
                 del crew.journal.launches[name]
                 error = MoorageError(f"{name} was launched, but no listing has shown it.")
-                self.note_failure(name, node.type_name, node.zone, error)
-
-    def note_failure(self, name: str, type_name: str, zone: str | None, error: Exception) -> None:
-        self._crew.backoffs.launch_failed(type_name, zone, error, self._crew.clock())
-        self._crew.failed("launch-failed", name, type_name, error, zone=zone, cause=kind_of(error))
+                crew.launch_failed(name, node.type_name, crew.zone_of(node), error)
 
     def _draft(self, node_type: NodeType, stopped: list[Node]) -> Launch | None:
         crew, blueprint = self._crew, self._crew.assignment.shop.blueprint
@@ -91,23 +96,33 @@ class Launches:
         zones = blueprint.machine(launch.node_type).zones
         zone = launch.zone if zones else None
 
-        def withdraw() -> bool:
+        def withdraw(tried: bool) -> bool:
+            if tried:
+                return launch.name not in crew.journal.launches
             # The rest of a batch need not be sent to a zone that has just refused the first.
-            if not self.closing and zone in crew.backoffs.open_zones(
-                type_name, zones, crew.clock()
-            ):
+            open_zones = crew.backoffs.open_zones(type_name, zones, crew.clock())
+            if zone in open_zones and not self.closing:
                 return False
             crew.journal.launches.pop(launch.name, None)
             crew.events.emit("launch-withdrawn", "not sent after all", node=launch.name)
             return True
 
         def finish(error: Exception | None) -> None:
-            if error:
-                if not isinstance(error, TransientError | ThrottledError):
-                    crew.journal.launches.pop(launch.name, None)
-                self.note_failure(launch.name, type_name, zone, error)
+            uncertain = isinstance(error, TransientError | ThrottledError)
+            # Once a node is listed, its own deadlines judge it. A queue may rightly take hours.
+            if error is None or (uncertain and launch.name not in crew.journal.launches):
+                return
+            if not uncertain:
+                crew.journal.launches.pop(launch.name, None)
+            if launch.resume and isinstance(error, BadRequestError | NotFoundError):
+                crew.activity.unfit.add(launch.name)
+                crew.failed("resume-failed", launch.name, type_name, error)
+            else:
+                crew.launch_failed(launch.name, type_name, zone, error)
 
         message = f"{'resuming' if launch.resume else 'launching'} {type_name}: {reason}"
+        if launch.resume:
+            crew.activity.forget(launch.name)
         crew.events.emit("launch", message, node=launch.name, node_type=type_name, zone=zone)
         send = partial(blueprint.hooks.create, launch)
         timeout_s = blueprint.config.timeouts.start_s

@@ -10,7 +10,7 @@ from moorage._controller.crew import Crew
 from moorage._hosts.vacate import vacate
 from moorage._model.errors import MoorageError, NotFoundError
 from moorage._model.nodes import Node, NodeState, Operation
-from moorage._model.snapshot import Snapshot
+from moorage._model.snapshot import Snapshot, Worker
 
 _REPEAT_S = 30
 _TIMEOUT_S = 1800
@@ -29,7 +29,11 @@ class Promises:
             node = listed.get(name)
             if node is None or node.state in (NodeState.TERMINATING, NodeState.UNREACHABLE):
                 continue
-            if name in journal.terminations:
+            if name in journal.terminations and _is_back_at_work(worker):
+                del journal.terminations[name]
+                self._crew.activity.unfit.discard(name)
+                self._crew.events.emit("kept", "it is working again after all", node=name)
+            elif name in journal.terminations:
                 self._send("terminate", node, None, partial(self._terminate, node))
             elif name in journal.tags and node.state is NodeState.RUNNING:
                 new_tags = dict(journal.tags[name])
@@ -50,7 +54,7 @@ class Promises:
             if error and not isinstance(error, NotFoundError):
                 crew.failed(f"{what}-failed", node.name, node.type_name, error)
 
-        crew.calls.add(key, Call(send, finish, _TIMEOUT_S))
+        crew.calls.add(key, Call(send, finish, _TIMEOUT_S, lambda _: not self._is_open(*key)))
 
     def _terminate(self, node: Node) -> Operation:
         blueprint = self._crew.assignment.shop.blueprint
@@ -62,3 +66,9 @@ class Promises:
                 self._crew.events.emit("vacate-failed", message, "warning", node.name)
         # A lost node is of no use to a cache.
         return blueprint.hooks.terminate(node, purge=node.state is NodeState.LOST)
+
+
+def _is_back_at_work(worker: Worker) -> bool:
+    """A termination can wait long, for a provider or a controller, and its reason may pass."""
+    draining = any(raylet.draining for raylets in worker.raylets for raylet in raylets)
+    return worker.in_ray and worker.idle_s is None and not draining and worker.restart is None

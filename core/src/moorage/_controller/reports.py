@@ -95,7 +95,7 @@ def _node(crew: Crew, worker: Worker, reasons: Mapping[str, str]) -> dict[str, A
     return {
         "node_type": worker.node.type_name,
         "phase": worker.phase.value,
-        "reason": reason,
+        "reason": crew.events.mask(reason),
         "idle_s": None if worker.idle_s is None else round(worker.idle_s),
         "outdated": str(worker.drift) if worker.drift else None,
         "error": crew.node_errors.get(name),

@@ -2,41 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from concurrent.futures import Executor, Future
-from dataclasses import dataclass
+from collections.abc import Sequence
 from functools import partial
-from typing import Any
 
 from moorage._controller.crew import Crew
 from moorage._controller.drain import Refusal, drain
-from moorage._controller.launches import Launches
+from moorage._controller.jobs import Jobs
 from moorage._hosts.setup import NodeSetup, NotReachableYetError
 from moorage._model import tags
 from moorage._model.changes import EVERYTHING, START_ONLY, Work, ordered_work
-from moorage._model.errors import MoorageError, NoCapacityError, explain
+from moorage._model.errors import HostUnreachableError, MoorageError, NoCapacityError, explain
 from moorage._model.nodes import Host
-from moorage._model.snapshot import Phase, Restart, Snapshot, Step, Verb, Worker
+from moorage._model.snapshot import Phase, Restart, Step, Verb, Worker
 
 _RETRY_CONTACT_S = 1
 _RETRY_DRAIN_S = 5
 _RETRY_SYNC_S = 30
 
 
-@dataclass
-class _Job:
-    future: Future[Any]
-    finish: Callable[[Any, Exception | None], None]
-    setup: NodeSetup | None
-
-
 class Steps:
-    """Jobs run in pools, and only the loop's thread applies their outcomes."""
-
-    def __init__(self, crew: Crew, launches: Launches) -> None:
+    def __init__(self, crew: Crew, jobs: Jobs) -> None:
         self._crew = crew
-        self._launches = launches
-        self._jobs: dict[str, _Job] = {}
+        self._jobs = jobs
 
     def take(self, step: Step, worker: Worker) -> None:
         if step.verb is not Verb.SET_UP:
@@ -62,48 +49,6 @@ class Steps:
             case Verb.TERMINATE | Verb.GIVE_UP:
                 self._terminate(step, worker)
 
-    def collect(self) -> None:
-        activity = self._crew.activity
-        for name, job in list(self._jobs.items()):
-            if job.setup and job.setup.reached:
-                activity.reached.add(name)
-            if job.future.done():
-                del self._jobs[name], activity.running[name]
-                activity.reached.discard(name)
-                error = job.future.exception()
-                if error is None or isinstance(error, Exception):
-                    job.finish(None if error else job.future.result(), error)
-
-    def abandon_lost(self, snapshot: Snapshot) -> None:
-        """Stop working on nodes that are gone. That is no fault of their commands."""
-        alive = {w.node.name for w in snapshot.workers if w.phase is not Phase.LOST}
-        for name in self._jobs.keys() - alive:
-            self._abandon(name)
-
-    def abandon_all(self) -> None:
-        for name in list(self._jobs):
-            self._abandon(name)
-
-    def _abandon(self, name: str) -> None:
-        job = self._jobs.pop(name)
-        job.future.cancel()
-        if job.setup:
-            job.setup.cancel.set()
-        del self._crew.activity.running[name]
-        self._crew.activity.reached.discard(name)
-
-    def _submit(
-        self,
-        verb: Verb,
-        name: str,
-        pool: Executor,
-        job: Callable[[], Any],
-        finish: Callable[[Any, Exception | None], None],
-        setup: NodeSetup | None = None,
-    ) -> None:
-        self._crew.activity.running[name] = verb
-        self._jobs[name] = _Job(pool.submit(job), finish, setup)
-
     def _rest(self, name: str, seconds: float) -> None:
         self._crew.activity.resting[name] = self._crew.clock() + seconds
 
@@ -126,15 +71,18 @@ class Steps:
     ) -> None:
         crew, assignment, node = self._crew, self._crew.assignment, worker.node
         blueprint = assignment.shop.blueprint
-        setup = NodeSetup(assignment.shop, node, hosts)
+        setup, outages = NodeSetup(assignment.shop, node, hosts), crew.ray_outages
+        if verb is Verb.RESTART:
+            crew.activity.obeying.add(node.name)
 
         def finish(_: None, error: Exception | None) -> None:
-            if verb in (Verb.RESTART, Verb.REPAIR):
-                crew.journal.restarts.pop(node.name, None)
+            self._close_order(node.name, verb)
             if error:
-                self._commands_failed(verb, worker, error)
+                ray_was_away = setup.start_began and crew.ray_outages != outages
+                self._commands_failed(verb, worker, error, ray_was_away)
                 return
             crew.node_errors.pop(node.name, None)
+            crew.activity.interrupted.discard(node.name)
             if work.start and verb is not Verb.REPAIR:
                 crew.activity.never_joined.add(node.name)
             if hosts is None or len(hosts) == len(node.hosts):
@@ -145,22 +93,43 @@ class Steps:
                     self._retag(node.name, {**earned, tags.STATUS: tags.UP_TO_DATE})
             crew.events.emit("updated", "Ray is started" if work else "synced", node=node.name)
 
-        self._submit(verb, node.name, crew.pools.nodes, partial(setup.run, work), finish, setup)
+        job = partial(setup.run, work)
+        self._jobs.submit(verb, node.name, crew.pools.nodes, job, finish, setup)
 
-    def _commands_failed(self, verb: Verb, worker: Worker, error: Exception) -> None:
+    def _close_order(self, name: str, verb: Verb) -> None:
+        """An order that came while the commands ran stays open."""
+        restarts, obeying = self._crew.journal.restarts, self._crew.activity.obeying
+        if name in obeying or (verb is Verb.REPAIR and restarts.get(name) == Restart.IF_SILENT):
+            restarts.pop(name, None)
+            obeying.discard(name)
+
+    def _commands_failed(
+        self, verb: Verb, worker: Worker, error: Exception, ray_was_away: bool
+    ) -> None:
         crew, name, type_name = self._crew, worker.node.name, worker.node.type_name
         if verb is Verb.SET_UP and isinstance(error, NotReachableYetError):
-            crew.node_errors[name] = explain(error)
+            crew.node_errors[name] = crew.events.mask(explain(error))
             self._rest(name, _RETRY_CONTACT_S)
         elif verb is Verb.SYNC:
             crew.failed("sync-failed", name, type_name, error)
             self._rest(name, _RETRY_SYNC_S)
-        elif verb is Verb.REPAIR or isinstance(error, NotReachableYetError):
-            # Nothing shows that its commands are at fault. If it stays silent, a deadline ends it.
+        elif ray_was_away or verb is Verb.REPAIR or self._lost_contact(name, error):
+            # Nothing shows that its commands are at fault. If it stays away, a deadline ends it.
             crew.failed(f"{verb.value}-failed", name, type_name, error)
+            if ray_was_away:
+                crew.activity.repaired.discard(name)
         else:
             crew.setup_failed(name, type_name, error)
             self._retag(name, {tags.STATUS: tags.UPDATE_FAILED})
+
+    def _lost_contact(self, name: str, error: Exception) -> bool:
+        """A first break may be a preemption or the network. A second is the commands' doing."""
+        interrupted = self._crew.activity.interrupted
+        broke = isinstance(error, HostUnreachableError) and not error.permanent
+        if broke and name not in interrupted:
+            interrupted.add(name)
+            return True
+        return isinstance(error, NotReachableYetError)
 
     def _drain(self, step: Step, worker: Worker) -> None:
         crew, name = self._crew, step.node
@@ -186,16 +155,20 @@ class Steps:
                 crew.journal.terminations[name] = step.reason
 
         job = partial(drain, crew.assignment.ray, worker, step.reason)
-        self._submit(Verb.RETIRE, name, crew.pools.drains, job, finish)
+        self._jobs.submit(Verb.RETIRE, name, crew.pools.drains, job, finish)
 
     def _terminate(self, step: Step, worker: Worker) -> None:
         crew, node = self._crew, worker.node
-        crew.journal.terminations[node.name] = step.reason
+        crew.journal.terminations[node.name] = crew.events.mask(step.reason)
+        if step.verb is Verb.GIVE_UP or worker.phase is Phase.SILENT:
+            crew.activity.unfit.add(node.name)
+        launch_failed = partial(crew.launch_failed, node.name, node.type_name, crew.zone_of(node))
         if node.error:
-            self._launches.note_failure(node.name, node.type_name, node.zone, node.error)
+            launch_failed(node.error)
+        elif worker.phase is Phase.LOST and node.tags.get(tags.STATUS) == tags.UNINITIALIZED:
+            launch_failed(MoorageError(f"{node.name} never came up: {step.reason}"))
         elif worker.phase is Phase.QUEUED and step.verb is Verb.GIVE_UP:
-            sold_out = NoCapacityError(f"{node.name} was {step.reason}")
-            self._launches.note_failure(node.name, node.type_name, node.zone, sold_out)
+            launch_failed(NoCapacityError(f"{node.name} was {step.reason}"))
         elif step.verb is Verb.GIVE_UP or (
             worker.phase is Phase.SILENT and node.name in crew.activity.never_joined
         ):

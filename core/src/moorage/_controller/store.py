@@ -36,7 +36,7 @@ class JournalStore:
     def save(self) -> bool:
         """Return whether the disk now holds the journal."""
         text = self.journal.dumps()
-        if text != self._saved:
+        if text != self._saved or self.problem:
             try:
                 write_atomically(self._path, text)
             except OSError as error:

@@ -24,6 +24,8 @@ class Blueprint:
     def __init__(self, hooks: Hooks, *, offline: bool) -> None:
         self.hooks = hooks
         self.config = hooks.config
+        self.secrets: set[str] = set()
+        """The values of the secret variables of the types whose offers have been made."""
         self._offline = offline
         self._machines: dict[str, Machine] = {}
         self._offers: dict[str, Offer] = {}
@@ -96,6 +98,7 @@ class Blueprint:
         if node_type.name not in self._offers:
             node = self.imagine(node_type, head=False, unique=UNBORN)
             envs = [self.env(node, host) for host in node.hosts]
+            self.secrets.update(value for env in envs for value in env.secrets.values())
             rooms = tuple(
                 Room(env.resources, env.resources, conventions.predicted_labels(env))
                 for env in envs

@@ -42,6 +42,8 @@ def _judge(worker: Worker, snapshot: Snapshot, timeouts: Timeouts) -> tuple[Verb
         case Phase.DRAINING:
             return worker.draining_to or Verb.RETIRE, "finishing its drain"
         case Phase.FAILED:
+            if order := _ordered(worker):
+                return order
             if not any(worker.raylets):
                 return Verb.TERMINATE, "its setup failed"
             if worker.idle_s is None:

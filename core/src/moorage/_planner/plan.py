@@ -51,7 +51,7 @@ def plan(snapshot: Snapshot, config: ClusterConfig) -> Plan:
         if worker.node.name not in sizing.needed:
             steps[worker.node.name] = _removal(worker, config)
     remaining = [worker for worker in healthy if worker.node.name not in steps]
-    steps.update({step.node: step for step in renewal.renewals(remaining, snapshot)})
+    steps.update({step.node: step for step in renewal.renewals(remaining, snapshot, sizing.orders)})
     for worker in remaining:
         name = worker.node.name
         if name not in steps and worker.stale_files and not worker.occupied:

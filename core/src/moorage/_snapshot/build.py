@@ -48,7 +48,18 @@ class Activity:
     repaired: set[str] = field(default_factory=set)
     never_joined: set[str] = field(default_factory=set)
     """Set up, and not seen in Ray since. Only joining proves that a type's commands work."""
+    interrupted: set[str] = field(default_factory=set)
+    """Their connection broke during a command, which is forgiven once."""
+    obeying: set[str] = field(default_factory=set)
+    """What runs on them carries out the latest order to restart."""
+    unfit: set[str] = field(default_factory=set)
+    """Not to be resumed, should the provider keep them."""
     needed: Collection[str] = ()
+
+    def forget(self, name: str) -> None:
+        self.resting.pop(name, None)
+        for names in (self.repaired, self.never_joined, self.interrupted, self.obeying, self.unfit):
+            names.discard(name)
 
 
 class SnapshotBuilder:
@@ -118,7 +129,9 @@ class SnapshotBuilder:
     def _fill_in(self, worker: Worker, now: float, files_digest: str) -> Worker:
         name, journal, activity = worker.node.name, self._journal, self._activity
         phase = self._phase(worker)
-        waited_s = self.stopwatch.read((name, phase))
+        # A repair earns a new deadline, even one that begins and ends between two snapshots.
+        second_chance = phase is Phase.SILENT and name in activity.repaired
+        waited_s = self.stopwatch.read((name, phase, second_chance))
         if phase is Phase.READY and waited_s > _FORGIVEN_S:
             activity.repaired.discard(name)
         before = self._previous.get(name)

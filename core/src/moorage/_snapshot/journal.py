@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from typing import Any
 
 from moorage._model.errors import MoorageError
@@ -47,7 +47,9 @@ class Journal:
             for name in notes.keys() - present:
                 del notes[name]
         for name, wanted in list(self.tags.items()):
-            if wanted.items() <= listed[name].tags.items():
+            # An unreachable node's tags may be our own last guess.
+            node = listed[name]
+            if node.state is not NodeState.UNREACHABLE and wanted.items() <= node.tags.items():
                 del self.tags[name]
         return gone
 
@@ -65,4 +67,8 @@ class Journal:
                 f"The controller's journal has format {record['format']}, from a newer Moorage.",
                 "Upgrade Moorage.",
             )
-        return cls(**{f.name: record[f.name] for f in fields(cls) if f.name in record})
+        empty = vars(cls())
+        values = {name: record.get(name, default) for name, default in empty.items()}
+        if any(type(values[name]) is not type(default) for name, default in empty.items()):
+            raise ValueError("it is damaged")
+        return cls(**values)
