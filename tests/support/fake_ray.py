@@ -1,0 +1,108 @@
+"""A head that keeps raylets, demand and a key-value store in memory."""
+
+from dataclasses import dataclass, field
+from itertools import count
+
+from moorage._model.demand import Demand, Request, Shape
+from moorage._model.errors import RayUnreachableError
+from moorage._model.ray_state import RayNode, RayState
+
+
+@dataclass
+class Raylet:
+    id: str
+    ip: str
+    total: dict
+    idle_since: float | None
+    labels: dict = field(default_factory=dict)
+
+
+class FakeRay:
+    """It schedules nothing: tests say what waits and which hosts are busy."""
+
+    def __init__(self, clock):
+        self.raylets = {}
+        """By host id, without the head's."""
+        self.demand = Demand()
+        self.answers = True
+        self.drained = []
+        self.refuses = set()
+        """Hosts that look idle, but have taken work by the time that they are asked to drain."""
+        self.progress = self.limits = None
+        self.after_effect = lambda: None
+        self._clock = clock
+        self._ids = count(1)
+        self._session = 1
+        self._store = {}
+
+    def want(self, count, **resources):
+        self.demand = Demand((Request(Shape.of(resources), count),) if count else ())
+
+    def join(self, host_id, ip, total, labels=None):
+        raylet = Raylet(f"{next(self._ids):x}", ip, total, self._clock(), labels or {})
+        self.raylets[host_id] = raylet
+
+    def occupy(self, *host_ids):
+        for host_id in host_ids:
+            self.raylets[host_id].idle_since = None
+
+    def release(self, *host_ids):
+        for host_id in host_ids:
+            self.raylets[host_id].idle_since = self._clock()
+
+    def restart(self):
+        self._session += 1
+        self._store.clear()
+        self.raylets.clear()
+
+    def state(self):
+        self._answer()
+        head = RayNode("head", "head", "10.255.0.1", {}, {}, idle_s=1e9, is_head=True)
+        workers = (self._seen(host_id, raylet) for host_id, raylet in self.raylets.items())
+        return RayState(f"session-{self._session}", (head, *workers), self.demand)
+
+    def drain_idle(self, ray_node_id, reason):
+        self._answer()
+        assert ray_node_id != "head"
+        for host_id, raylet in self.raylets.items():
+            if raylet.id == ray_node_id:
+                if raylet.idle_since is None or host_id in self.refuses:
+                    raylet.idle_since = None
+                    return "it is no longer idle"
+                del self.raylets[host_id]
+                self.drained.append(host_id)
+                self.after_effect()
+                break
+        return None
+
+    def report(self, progress):
+        self._answer()
+        self.progress = progress
+
+    def report_limits(self, groups):
+        self._answer()
+        self.limits = groups
+
+    def get(self, key):
+        self._answer()
+        return self._store.get(key)
+
+    def put(self, key, value, *, overwrite=True):
+        self._answer()
+        new = key not in self._store
+        if new or overwrite:
+            self._store[key] = value
+        return new
+
+    def close(self):
+        pass
+
+    def _answer(self):
+        if not self.answers:
+            raise RayUnreachableError("connection refused")
+
+    def _seen(self, host_id, raylet):
+        busy = raylet.idle_since is None
+        idle_s = None if busy else self._clock() - raylet.idle_since
+        free = {} if busy else raylet.total
+        return RayNode(raylet.id, host_id, raylet.ip, raylet.total, free, raylet.labels, idle_s)
