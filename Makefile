@@ -9,5 +9,5 @@ $(TARGETS): .venv/ready
 .venv/ready: constraints.txt
 	@echo "Installing tox in .venv"
 	@$(PYTHON) -m venv .venv
-	@.venv/bin/python -m pip install --quiet --disable-pip-version-check -c constraints.txt tox uv
+	@.venv/bin/python -m pip install -qq --disable-pip-version-check -c constraints.txt tox uv
 	@touch $@

@@ -15,7 +15,7 @@ from pathlib import Path
 
 import click
 
-from moorage import Cluster, MoorageError
+from moorage import Cluster, Event, MoorageError
 from moorage_process._demo_story import Story
 
 _HERE = Path(__file__).parent
@@ -82,10 +82,14 @@ def _hold_signals() -> None:
 def _controller_events(story: Story) -> Iterator[None]:
     ended = threading.Event()
 
+    def relay(event: Event) -> None:
+        if not ended.is_set():
+            story(event)
+
     def follow() -> None:
         # It ends with an error when the head goes.
         with suppress(MoorageError), Cluster(_FILE) as cluster:
-            cluster.monitor(lambda event: ended.is_set() or story(event), follow=True)
+            cluster.monitor(relay, follow=True)
 
     threading.Thread(target=follow, daemon=True).start()
     try:
