@@ -128,3 +128,14 @@ def test_an_unreachable_node_is_replaced_but_never_terminated(world):
     del world.ray.raylets[name]
     world.until_ready(1)
     assert not world.cloud.terminated
+
+
+def test_a_leaving_nodes_place_is_waited_for_rather_than_filled_at_five_times_the_price(world):
+    size = {"resources": {"CPU": 4, "GPU": 0}}
+    types = {"cpu": {**size, "price": 1, "max_workers": 1}, "dear": {**size, "price": 5}}
+    [leaving] = world.start(types).seed(1)
+    world.cloud.change(leaving, state=NodeState.TERMINATING)
+    world.ray.want(1, CPU=4)
+    world.run(10)
+    assert list(world.report["nodes"]) == [leaving]
+    assert "until a node has been removed" in world.report["held"][0]["reason"]

@@ -24,7 +24,7 @@ def view(crew: Crew, snapshot: Snapshot, plan: Plan) -> dict[str, Any]:
         "demand": demand_entries(snapshot.demand)[:_MOST_SHAPES],
         "unmet": [unmet_entry(unmet) for unmet in plan.unmet[:_MOST_SHAPES]],
         "unavailable": {o.node_type.name: o.unavailable for o in snapshot.offers if o.unavailable},
-        "wanted": [vars(order) for order in plan.wanted],
+        "held": [vars(order) for order in plan.held],
     }
 
 

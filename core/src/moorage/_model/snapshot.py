@@ -115,6 +115,8 @@ class Step:
 class Plan:
     launches: tuple[Order, ...] = ()
     """To make now."""
+    held: tuple[Order, ...] = ()
+    """To make later, each with the reason for the wait."""
     wanted: tuple[Order, ...] = ()
     """To make in all, before pacing."""
     steps: tuple[Step, ...] = ()

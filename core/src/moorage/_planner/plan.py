@@ -39,9 +39,11 @@ def plan(snapshot: Snapshot, config: ClusterConfig) -> Plan:
         cluster.append(members.member(worker, offers, leaving=leaving, spare=asked))
         if spare:
             spares.append(worker)
+    # Sized as if the leavers were gone, or a short wait for one could buy a dearer node for good.
+    lingering = {worker.node.name for worker in counted if worker.phase is Phase.FAILED}
     sizing = size(
         snapshot.demand,
-        cluster,
+        [member for member in cluster if not member.leaving or member.name in lingering],
         snapshot.offers,
         max_workers=config.max_workers,
         failover_cost_multiple=config.failover_cost_multiple,
@@ -58,8 +60,10 @@ def plan(snapshot: Snapshot, config: ClusterConfig) -> Plan:
             steps[name] = Step(Verb.SYNC, name, "its files are out of date")
         kept[name] = _why_kept(worker, sizing.needed.get(name), config)
 
+    launches, held = pace(sizing.orders, cluster, config, snapshot.on_trial)
     return Plan(
-        launches=tuple(pace(sizing.orders, cluster, config, snapshot.on_trial)),
+        launches=launches,
+        held=held,
         wanted=sizing.orders,
         steps=tuple(steps.values()),
         kept={name: reason for name, reason in kept.items() if name not in steps},
