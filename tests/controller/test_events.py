@@ -20,10 +20,10 @@ def test_the_log_tells_a_workers_life_with_reasons(world):
     events = [from_line(line) for line in lines]
     assert events == [event for event in world.events if event.level != "debug"]
     story = {e.kind: e.message for e in events if e.kind not in ("phase", "setup-step")}
-    assert list(story) == ["launch", "updated", "retire", "terminated"]
+    assert list(story) == ["controller-started", "launch", "updated", "retire", "terminated"]
     assert "CPU" in story["launch"]
     assert "idle" in story["retire"]
-    assert {event.node for event in events} == {name}
+    assert {event.node for event in events} == {None, name}
     assert from_line(lines[0][:-5]) is None
 
 

@@ -25,9 +25,10 @@ from moorage._model.snapshot import Phase, Restart, Snapshot, Worker
 from moorage._planner.plan import plan as make_plan
 from moorage._snapshot.build import SnapshotBuilder
 
-# While nothing is on its way in or out, the provider is listed this many times less often.
+# While nothing is on its way in or out, the provider is listed less often.
 _CALM_FACTOR = 4
-_CALM = (Phase.READY, Phase.STOPPED, Phase.UNREACHABLE, Phase.QUEUED)
+_SHORTEST_CALM_S = 5
+_CALM = (Phase.READY, Phase.STOPPED, Phase.UNREACHABLE, Phase.QUEUED, Phase.SETTING_UP)
 _LOGS_KEPT = 200
 
 
@@ -56,6 +57,7 @@ class Controller:
         self._reporter = Reporter(self._crew, lease)
         self._promises = Promises(self._crew)
         self._calm = False
+        self._changed = clock()
         self._assigned: Assignment | None = None
         self._workers: dict[str, Worker] = {}
         self._session = ""
@@ -96,13 +98,14 @@ class Controller:
         now, interval_s = crew.clock(), hooks.provider.list_interval_s
         crew.calls.collect(now, interval_s)
         self._jobs.collect()
-        self._lister.refresh(
-            hooks.list_nodes, now, interval_s * (_CALM_FACTOR if self._calm else 1)
-        )
+        self._lister.refresh(hooks.list_nodes, now, self._list_every_s(now, interval_s))
         self._lister.collect(now)
         try:
             state = crew.assignment.ray.state()
             self._lease.hold(crew.assignment.ray, state.session)
+            if not self._session:
+                message = f"The controller has started: {self._lease.holder}."
+                crew.events.emit("controller-started", message)
             crew.ray_outages += state.session != self._session
             self.ray_answers, self._session = True, state.session
             self._obey_notice()
@@ -134,6 +137,11 @@ class Controller:
             if self._lease.release(self._crew.assignment.ray):
                 self._reporter.post("", self.file_problem, stopped=True)
 
+    def _list_every_s(self, now: float, interval_s: float) -> float:
+        calm_s = max(_CALM_FACTOR * interval_s, _SHORTEST_CALM_S)
+        # The longer a change takes, the less it matters to see its end at once.
+        return calm_s if self._calm else min(max((now - self._changed) / 10, interval_s), calm_s)
+
     def _obey_notice(self) -> None:
         crew = self._crew
         notice = board.read_notice(crew.assignment.ray)
@@ -150,6 +158,11 @@ class Controller:
         crew.journal.last_order = notice.id
         crew.journal.restarts.update(notice.restarts)
         crew.activity.obeying -= notice.restarts.keys()
+        if crew.assignment.shop.blueprint.config.runners:
+            # A sync also asks the runners whether each host is still as they would make it.
+            crew.journal.synced |= dict.fromkeys(
+                {*crew.journal.synced, *self._workers}, "unchecked"
+            )
         crew.backoffs.clear()
         crew.activity.resting.clear()
         crew.node_errors.clear()
@@ -188,6 +201,7 @@ class Controller:
 
         journal = crew.journal
         pending = journal.launches or journal.terminations or journal.tags
+        self._changed = now if plan.launches else self._changed
         self._calm = not pending and all(worker.phase in _CALM for worker in snapshot.workers)
         self._reporter.show(snapshot, plan, state)
 
@@ -206,7 +220,12 @@ class Controller:
                 crew.backoffs.node_ready(node.type_name, crew.zone_of(node), now)
             if name not in before or worker.phase is not before[name].phase:
                 phase, details = worker.phase.value, {"node_type": node.type_name}
-                crew.events.emit("phase", phase, "info", name, phase=phase, **details)
+                # The events that begin these two phases have said so already, with the reason.
+                told = worker.phase in (Phase.LAUNCHING, Phase.TERMINATING)
+                crew.events.emit(
+                    "phase", phase, "debug" if told else "info", name, phase=phase, **details
+                )
+                self._changed = now
         if gone := before.keys() - self._workers.keys():
             for name in gone:
                 crew.forget(before[name].node)

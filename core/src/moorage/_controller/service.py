@@ -28,7 +28,7 @@ from moorage._model.nodes import Node
 NODES_AT_ONCE = 48
 HOSTS_AT_ONCE = 64
 _UPDATE_S = 0.5
-_SHORTEST_REST_S = 0.05
+_LOADING_S = 0.05
 _CLOSING_S = 30
 
 
@@ -69,17 +69,17 @@ def serve(source: Source, folder: Path, events: Events, stop: threading.Event) -
             events=events,
             clock=time.time,
         )
-        events.emit("controller-started", f"The controller has started: {holder}.")
+        threading.Thread(target=_relay, args=(stop, wake), daemon=True).start()
         loading: Future[Assignment] | None = None
         closing_by: float | None = None
         try:
-            while not (closing_by and (controller.settled or time.monotonic() > closing_by)):
+            while True:
                 began = time.monotonic()
                 wake.clear()
                 loading = loading or loader.submit(
                     source.poll, controller.listing, controller.ray_answers
                 )
-                wait([loading], _SHORTEST_REST_S)
+                wait([loading], _LOADING_S)
                 if loading.done():
                     _take(controller, loading, events)
                     loading = None
@@ -88,16 +88,22 @@ def serve(source: Source, folder: Path, events: Events, stop: threading.Event) -
                 controller.update()
                 if controller.closing:
                     closing_by = closing_by or time.monotonic() + _CLOSING_S
+                    if controller.settled or time.monotonic() > closing_by:
+                        break
                 # However busy the cluster is, leave the machine half of its time.
-                time.sleep(max(_SHORTEST_REST_S, time.monotonic() - began))
-                if not controller.closing:
-                    wake.wait(_UPDATE_S - (time.monotonic() - began))
+                time.sleep(time.monotonic() - began)
+                wake.wait(_UPDATE_S - (time.monotonic() - began))
         finally:
             controller.close()
             controller.leave()
             for pool in pools.values():
                 pool.shutdown(wait=False, cancel_futures=True)
         events.emit("controller-stopped", "The controller has stopped.")
+
+
+def _relay(stop: threading.Event, wake: threading.Event) -> None:
+    stop.wait()
+    wake.set()
 
 
 def _take(controller: Controller, loading: Future[Assignment], events: Events) -> None:
@@ -125,7 +131,7 @@ def _sole_user(folder: Path) -> Iterator[tuple[str, str]]:
                 f"This cluster already has a controller: {holder}.", "Stop that one first."
             ) from None
         folder_id = lock.read().partition(" ")[0] or secrets.token_hex(8)
-        holder = f"{this_creator()}, process {os.getpid()}"
+        holder = f"{this_creator().replace('-at-', '@', 1)}, process {os.getpid()}"
         with suppress(OSError):
             lock.truncate(0)
             os.pwrite(lock.fileno(), f"{folder_id} {holder}".encode(), 0)

@@ -10,7 +10,7 @@ from moorage._controller.drain import Refusal, drain
 from moorage._controller.jobs import Jobs
 from moorage._hosts.setup import NodeSetup, NotReachableYetError
 from moorage._model import tags
-from moorage._model.changes import EVERYTHING, START_ONLY, Work, ordered_work
+from moorage._model.changes import EVERYTHING, STALE, START_ONLY, Work, ordered_work
 from moorage._model.errors import HostUnreachableError, MoorageError, NoCapacityError, explain
 from moorage._model.nodes import Host
 from moorage._model.snapshot import Phase, Restart, Step, Verb, Worker
@@ -60,7 +60,7 @@ class Steps:
         new_tags = {tags.STATUS: tags.UP_TO_DATE}
         if not worker.drift.unknown:
             # Commands after `ray start` may not have run, so it is renewed when it falls idle.
-            new_tags[tags.START_HASH] = "unfinished"
+            new_tags |= STALE
         self._retag(worker.node.name, new_tags)
         self._crew.events.emit("adopted", "it is already in Ray", node=worker.node.name)
         if silent:
@@ -77,6 +77,9 @@ class Steps:
 
         def finish(_: None, error: Exception | None) -> None:
             self._close_order(node.name, verb)
+            if setup.outdated:
+                crew.events.emit("outdated", setup.outdated, node=node.name)
+                self._retag(node.name, STALE)
             if error:
                 ray_was_away = setup.start_began and crew.ray_outages != outages
                 self._commands_failed(verb, worker, error, ray_was_away)
@@ -93,7 +96,8 @@ class Steps:
                     self._retag(node.name, {**earned, tags.STATUS: tags.UP_TO_DATE})
             crew.events.emit("updated", "Ray is started" if work else "synced", node=node.name)
 
-        job = partial(setup.run, work)
+        check = verb is Verb.SYNC and not (worker.drift.needs_restart or worker.drift.unknown)
+        job = partial(setup.run, work, check=check)
         self._jobs.submit(verb, node.name, crew.pools.nodes, job, finish, setup)
 
     def _close_order(self, name: str, verb: Verb) -> None:

@@ -192,6 +192,18 @@ def moorage_prepare_host(
 
 
 @hookspec
+def moorage_check_host(
+    context: Context, node: Node, host: Host, node_type: NodeType, env: HostEnv, shell: Shell
+) -> str | None:
+    """Say why `moorage_prepare_host` would now replace what it made, or return None.
+
+    Called on all, on each `up`, for running hosts whose part of the file has not changed. A reason
+    makes the node outdated. It disturbs nothing that runs, and is safe to retry. An error is
+    reported, and outdates nothing.
+    """
+
+
+@hookspec
 def moorage_release_host(
     context: Context, node: Node, host: Host, node_type: NodeType, shell: Shell
 ) -> None:

@@ -50,6 +50,7 @@ class NodeSetup:
         self.cancel = threading.Event()
         self.reached = False
         self.start_began = False
+        self.outdated = ""
         self._shop = shop
         self._errors: list[Exception] = []
         self._hosts = [
@@ -62,8 +63,19 @@ class NodeSetup:
             self._on_all(_HostSetup.reach)
             self.reached = True
 
-    def run(self, work: Work) -> None:
+    def check(self) -> None:
+        """Ask the runners whether the hosts are still as they would make them."""
+
+        def ask(host: _HostSetup) -> None:
+            self.outdated = host.check() or self.outdated
+
+        if self._shop.blueprint.config.runners:
+            self._on_all(ask)
+
+    def run(self, work: Work, *, check: bool = False) -> None:
         self.reach()
+        if check:
+            self.check()
         self._on_all(lambda host: host.prepare(work))
         if work.start:
             # No host joins Ray until all are set up, or tasks could land on a node that then fails.
@@ -110,7 +122,7 @@ class _HostSetup:
         if work.initialize and self._run_stage("initialization"):
             # A group that those commands added takes effect only in a new login.
             self._target.shell.connection.close()
-        place = self._prepare_place() if work.start else ""
+        place = " ".join(self._ask_runners("prepare_host")) if work.start else ""
         if has_runner:
             self._sync()
         if work.start:
@@ -132,12 +144,15 @@ class _HostSetup:
         if not isinstance(error, NotReachableYetError):
             self._log.heading(f"failed: {explain(error).splitlines()[0]}")
 
-    def _prepare_place(self) -> str:
+    def check(self) -> str:
+        return "; ".join(self._ask_runners("check_host"))
+
+    def _ask_runners(self, hook: str) -> list[str]:
         target = self._target
         shell = target.shell
         shell.announce, shell.log = self._announce, self._log.write
         hooks = self._shop.blueprint.hooks
-        return " ".join(hooks.call("prepare_host", env=target.env, shell=shell, **target.arguments))
+        return list(hooks.call(hook, env=target.env, shell=shell, **target.arguments))
 
     def _sync(self) -> None:
         if self._shop.files:

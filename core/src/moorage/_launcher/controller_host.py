@@ -18,7 +18,6 @@ from moorage._launcher.head import Head
 from moorage._launcher.session import Session
 from moorage._model.commands import Command
 from moorage._model.errors import MoorageError
-from moorage._shipping.install import install, prune
 from moorage._shipping.release import Release, current_release
 from moorage._snapshot.journal import Journal
 
@@ -99,6 +98,8 @@ class ControllerHost:
     def install(self) -> Installation:
         document, python = self._session.config.document, sys.executable
         if not self._session.hooks.provider.shares_machine:
+            from moorage._shipping.install import install
+
             wheels = document.get("controller_wheels")
             python = install(
                 self._shell,
@@ -114,6 +115,8 @@ class ControllerHost:
         """Record that an installation works, and drop all but it and the one before."""
         self._write(_INSTALLATION, json.dumps({"format": _FORMAT, **asdict(new)}))
         if old and not self._session.hooks.provider.shares_machine:
+            from moorage._shipping.install import prune
+
             root = layout.cluster_folder(self._session.config.name)
             prune(self._shell, root, [new.python, old.python])
 
@@ -133,7 +136,7 @@ class ControllerHost:
         """Stop the controller, and return the launches that it has not seen in a listing."""
         script = (
             f"{_ALIVE}; alive && kill $pid; "
-            "for _ in $(seq 900); do alive || break; sleep 0.05; done; "
+            "for _ in $(seq 2000); do alive || break; sleep 0.025; done; "
             f'alive && echo "it is still running" >&2 && exit 1; cat {names.JOURNAL} 2>&-; true'
         )
         text = self._in_folder(script, "stop the controller", timeout_s=120)

@@ -80,14 +80,13 @@ class Handover:
         healthy = state.alive and current and not closing
         if healthy and report and not is_live(report, self._head):
             healthy = False  # It is hung, or crashes before it can report.
-        has_bundle = healthy and report and report["bundle"] == bundle.number
-        if has_bundle and report and not (restarts or report["backoffs"]):
-            return
 
         notice = Notice(bundle=bundle.number, restarts=restarts)
         if healthy:
             board.post_notice(self._ray, notice)
-            self._await_answer(notice, watch_for_crash=False)
+            settled = report and report["bundle"] == bundle.number and not report["backoffs"]
+            if restarts or bundle.runners or not settled:
+                self._await_answer(notice, watch_for_crash=False)
             return
         host.say("starting the controller")
         if state.alive:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 
 from moorage._controller import bundle as names
@@ -17,7 +18,7 @@ from moorage._launcher.head import Head
 from moorage._launcher.patience import complete, ticks
 from moorage._launcher.session import Session
 from moorage._model import tags
-from moorage._model.changes import Work
+from moorage._model.changes import STALE, Work
 from moorage._model.commands import Command
 from moorage._model.errors import MoorageError, RayUnreachableError
 from moorage._model.nodes import Node
@@ -64,6 +65,25 @@ def set_up(session: Session, head: Head, work: Work, files: Tree, token: str | N
         owner = {tags.CREATOR: node.tags.get(tags.CREATOR, this_creator())}
         _tag(session, node, {**earned, **owner, tags.STATUS: tags.UP_TO_DATE})
     session.events.emit("phase", "ready", node=node.name, phase="ready")
+
+
+def check(session: Session, head: Head) -> Node:
+    """Return the live head, marked as outdated if a runner says that it is."""
+    node, blueprint = head.node, head.target.blueprint
+    drift = blueprint.drift(node)
+    if not session.config.runners or drift.needs_restart or drift.unknown:
+        return node
+    logs = session.state_dir / names.LOGS
+    setup = NodeSetup(Workshop(blueprint, head.link(), Tree(), logs, session.events), node)
+    try:
+        setup.check()
+    except MoorageError as error:
+        session.warn(f"Could not tell whether it is outdated. {error}", node.name)
+    if not setup.outdated:
+        return node
+    session.warn(setup.outdated, node.name)
+    _tag(session, node, STALE)
+    return replace(node, tags={**node.tags, **STALE})
 
 
 def take_over(session: Session, head: Head) -> None:

@@ -57,7 +57,8 @@ def decide(
     else:
         _for_idle_head(intent, blueprint, head)
 
-    set_up = [node.name for node in workers if node.tags.get(tags.STATUS) == tags.UP_TO_DATE]
+    ended = (tags.UP_TO_DATE, tags.UPDATE_FAILED)
+    set_up = [node.name for node in workers if node.tags.get(tags.STATUS) in ended]
     if mode == "only":
         intent.restarts = dict.fromkeys(set_up, Restart.AS_IT_IS.value)
     elif mode == "allowed":

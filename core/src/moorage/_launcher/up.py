@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Sequence
 from contextlib import ExitStack
+from importlib import import_module
 
 from moorage._hooks.blueprint import Blueprint
 from moorage._launcher import head_setup
@@ -28,6 +30,8 @@ from moorage._sync.upload import pending
 
 class Up:
     def __init__(self, session: Session) -> None:
+        # gRPC takes a while to load, and until it is needed we mostly wait for the network.
+        threading.Thread(target=import_module, args=["moorage._ray.client"], daemon=True).start()
         self._session = session
         self._hooks = session.hooks
         self._config = config = session.config
@@ -73,6 +77,7 @@ class Up:
         if node and node.state is NodeState.RUNNING and _may_run_jobs(node):
             self._head = head = Head(self._blueprint, node, self._session.events)
             ray_is_up = head.is_listening(head.recorded_link() or head.guess_link())
+            node = head_setup.check(self._session, head) if ray_is_up else node
         intent = decide(
             self._blueprint, nodes, node, ray_is_up=ray_is_up, mode=mode, files_digest=self._digest
         )

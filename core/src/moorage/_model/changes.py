@@ -22,6 +22,9 @@ class Work:
         return self.initialize or self.set_up or self.start
 
 
+STALE = {tags.START_HASH: "stale"}
+"""Tags that make a node due for a restart although its file has not changed."""
+
 EVERYTHING = Work(initialize=True, set_up=True, start=True)
 START_ONLY = Work(start=True)
 

@@ -146,7 +146,7 @@ class SnapshotBuilder:
             occupied=name in activity.running or activity.resting.get(name, 0) > now,
             repaired=name in activity.repaired,
             draining_to=Verb(journal.drains[name]) if name in journal.drains else None,
-            stale_files=bool(files_digest) and journal.synced.get(name) != files_digest,
+            stale_files=journal.synced.get(name, "") != files_digest,
             restart=Restart(journal.restarts[name]) if name in journal.restarts else None,
         )
 
