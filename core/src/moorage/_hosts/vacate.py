@@ -10,34 +10,44 @@ from moorage._model.commands import Command
 from moorage._model.errors import CommandError
 from moorage._model.nodes import Node
 
-# The brackets keep each pattern from matching the shell that carries it.
+# The brackets keep each pattern from matching the shell that carries it. Only scripts count in
+# Ray's folders, since a command that runs on this host may name one of its sample cluster files.
+_RAYLET = "/ray/[c]ore/src/ray/raylet/"
 _RAY_PROCESSES = (
-    "/ray/[c]ore/src/ray/|/ray/[_]private/|/ray/[d]ashboard/|/ray/[a]utoscaler/"
+    "/ray/[c]ore/src/ray/|/ray/([_]private|[d]ashboard|[a]utoscaler)/[[:alnum:]_/]*[.]py"
     "|ray[.]util[.]client[.]server|^ray[:]:|^ray[-]dashboard"
 )
-_RAY_AUTOSCALER = "/ray/[a]utoscaler/.*--autoscaling-confi[g]"
+_RAY_AUTOSCALER = "/ray/[a]utoscaler/[[:alnum:]_/]*monitor[.]py.*--autoscaling-confi[g]"
 
 _FIND = """
 find_pids() {
   if [ -d /proc/self ]; then
-    for file in $(grep -alE "$2" /proc/[0-9]*/cmdline 2>/dev/null); do
-      [ -O "$file" ] && tr '\\0' ' ' <"$file" 2>/dev/null | grep -qE "$1" && echo "${file//[^0-9]}"
+    for file in $(LC_ALL=C grep -alE "$1" /proc/[0-9]*/cmdline 2>/dev/null); do
+      [ -O "$file" ] && echo "${file//[^0-9]}"
     done
   else pgrep -U "$(id -u)" -f "$1"; fi
 }
 """
+# Only a raylet has anything to tidy: it tells the head that it is leaving, and ends its workers.
 _STOP_RAY = f"""{_FIND}
-ray_pids() {{ find_pids '{_RAY_PROCESSES}' '{_RAY_PROCESSES}'; }}
-kill $(ray_pids) 2>/dev/null
-for _ in 1 2 3 4 5 6 7 8 9 10; do [ "$(ray_pids)" ] || exit 0; sleep 0.1; done
-for _ in $(seq 50); do kill -9 $(ray_pids) 2>/dev/null; [ "$(ray_pids)" ] || exit 0; sleep 0.1; done
-echo "processes" $(ray_pids) "would not end" >&2; exit 1
+raylets=$(find_pids '{_RAYLET}')
+kill $raylets 2>/dev/null
+for _ in {{1..50}}; do
+  [ "$raylets" ] || break
+  sleep 0.02; raylets=$(find_pids '{_RAYLET}')
+done
+for _ in {{1..250}}; do
+  left=$(find_pids '{_RAY_PROCESSES}')
+  [ "$left" ] || exit 0
+  kill -9 $left 2>/dev/null; sleep 0.02
+done
+echo "processes" $left "would not end" >&2; exit 1
 """
 
 
 def stop_rays_autoscaler(head: Target) -> None:
     """End Ray's autoscaler alone. It is killed outright, or it would alarm the running jobs."""
-    script = f"{_FIND}\nkill -9 $(find_pids '{_RAY_AUTOSCALER}' '/ray/[a]utoscaler/') 2>&-; true"
+    script = f"{_FIND}\nkill -9 $(find_pids '{_RAY_AUTOSCALER}') 2>&-; true"
     head.shell.check(Command(script), "stop Ray's autoscaler")
 
 
