@@ -79,6 +79,7 @@ class _Build:
         wanted = self._work / "requirements.txt"
         wanted.write_text("\n".join(self._plan["requirements"]))
         command: list[str | Path] = [python, "-I", pip, "install", "--requirement", wanted]
+        # The controller imports a small part of these, which Python compiles on first use.
         command += ["--prefer-binary", "--no-compile", "--no-warn-script-location"]
         command += ["--quiet", "--no-input", "--disable-pip-version-check"]
         if offline:
@@ -86,7 +87,6 @@ class _Build:
         suiting = f"Python {platform.python_version()} on {platform.machine()}"
         failure = f"pip could not install its dependencies for {suiting} from {source}"
         self._call(command, failure, pip_variables({} if offline else settings))
-        self._compile(self._dependencies, jobs=0)
         return 0
 
     def _install_code(self) -> None:
@@ -101,7 +101,7 @@ class _Build:
             f"import site, sys; site.addsitedir({str(_packages(self._dependencies))!a}); "
             f"sys.executable = {str(launcher)!a}\n"
         )
-        self._compile(self._release, jobs=1)
+        self._compile(self._release)
         self._call([python, "-I", "-c", _LOAD_PLUGINS], "A plugin does not load there")
         draft = self._release / "python.new"
         draft.write_text(f'#!/bin/sh\nexec {shlex.quote(str(python))} -I "$@"\n')
@@ -110,9 +110,9 @@ class _Build:
         if not self._is_intact():
             sys.exit(f"{launcher} does not run. Is its file system mounted with noexec?")
 
-    def _compile(self, environment: Path, jobs: int) -> None:
+    def _compile(self, environment: Path) -> None:
         # It fails on files that were never meant to be imported, which does no harm.
-        command = [sys.executable, "-I", "-m", "compileall", "-qq", f"-j{jobs}"]
+        command = [sys.executable, "-I", "-m", "compileall", "-qq"]
         subprocess.run([*command, _packages(environment)], capture_output=True)
 
     def _call(
