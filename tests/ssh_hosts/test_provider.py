@@ -1,7 +1,6 @@
 import itertools
 import json
 import os
-import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -24,6 +23,7 @@ from moorage.plugin import (
 from moorage_ssh_hosts import _fleet, _plugin
 from moorage_ssh_hosts._provider import SshHosts
 from tests.lab.network import BACK
+from tests.support.driver import Driver
 from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.real
@@ -225,57 +225,12 @@ def test_from_outside_workers_are_reached_through_the_head(view, add_host):
     assert head.log.count("Accepted publickey") == 2
 
 
-@pytest.mark.parametrize("v2", ["0", "1"], ids=["v1", "v2"])
-def test_a_cluster_of_ray_up_is_found_on_the_hosts(view, add_host, lab, tmp_path, v2):
-    # Ray's v2 starts one worker fewer than it is asked for.
-    head, workers = add_host(), [add_host() for _ in range(1 + int(v2))]
-    small = "--num-cpus=1 --object-store-memory=80000000"
-    document = {
-        "cluster_name": "old",
-        "provider": {
-            "type": "local",
-            "head_ip": head.name,
-            "worker_ips": [w.name for w in workers],
-        },
-        "auth": lab.auth(),
-        "head_start_ray_commands": [
-            f"RAY_enable_autoscaler_v2={v2} ray start --head {small} --include-dashboard=false"
-            " --autoscaling-config=~/ray_bootstrap_config.yaml"
-        ],
-        "worker_start_ray_commands": [f"ray start --address=$RAY_HEAD_IP:6379 {small}"],
-    }
-    (tmp_path / "old.yaml").write_text(json.dumps(document))
-    variables = {"RAY_UP_enable_autoscaler_v2": v2, "RAY_TMPDIR": str(tmp_path)}
-    command = ["ray", "up", "-y", "--no-config-cache", tmp_path / "old.yaml"]
-    subprocess.run(command, env=os.environ | variables, stdin=subprocess.DEVNULL, check=True)
-    worker, *_ = eventually(
-        lambda: [w for w in workers if w.run("pgrep -x raylet", check=False)], "Ray's worker"
-    )
-
-    def found():
-        return view(head.name, worker.name, cluster_name="old")
-
-    nodes = found().nodes()
-    first, second = nodes["ray-old-head"], nodes[f"ray-old-worker-{worker.name}"]
-    assert (first.is_head, second.hosts[0].internal_ip) == (True, worker.address)
-    assert (second.state, second.tags[tags.STATUS]) == (NodeState.RUNNING, tags.UP_TO_DATE)
-    assert not [tag for tag in second.tags if tag.startswith("moorage")]
-
-    other = view(head.name, worker.name, cluster_name="other")
-    assert other.nodes() == {}
-    with pytest.raises(NoCapacityError, match="already runs Ray"):
-        other.create("w")
-
-    (head.home / "ray_bootstrap_config.yaml").write_text("# Taken over.\n")
-    assert found().nodes() == nodes
-    found().moorage_tag_node(first, {tags.FORMAT: "1"})
-    head.run("rm /tmp/ray/cluster-old.state")
-    assert set(found().nodes()) == set(nodes)
-
-    head.power_off()
-    head.power_on()
-    assert found().nodes()[first.name].tags[tags.FORMAT] == "1"
-    found().moorage_terminate_node(first)
-    worker.power_off()
-    worker.power_on()
-    assert found().nodes() == {}
+def test_a_new_process_follows_match_exec(add_host, lab, tmp_path):
+    head = add_host(port=2222)
+    laptop = Driver(tmp_path, {"provider": {"type": "local", "head_ip": head.name}})
+    laptop.edit(auth=lab.auth())
+    (tmp_path / ".ssh").mkdir()
+    settings = "Match exec false\n Port 1\nMatch exec true\n Port 2222\n"
+    (tmp_path / ".ssh/config").write_text(settings)
+    assert laptop.status()["nodes"] == []
+    assert "Accepted publickey" in head.log

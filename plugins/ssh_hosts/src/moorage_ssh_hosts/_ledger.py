@@ -111,6 +111,13 @@ class Ledger:
     def _rewrite(self, address: str, node: Node, change: Callable[[Claim], Claim | None]) -> bool:
         """Change the node's claim, and return whether the node was there."""
         with _worth_retrying():
+            # A swap fails if the claim has changed, so the remembered one is worth a try.
+            known = self._memory.node(address)
+            if known and self._is_ours(known, node.name) and not node.data.get("unclaimed"):
+                new = change(known)
+                if self._swap(address, known.encode(), new):
+                    self._memory.changed(address, new)
+                    return True
             for _ in range(_SWAP_TRIES):
                 report = self._fleet.probe(address)
                 claim = report.claim

@@ -69,6 +69,7 @@ class SshHosts:
     @hookimpl
     def moorage_prepare_cluster(self) -> Mapping[str, Any]:
         answers = self._recent_answers()
+        self._claim_rays_workers()
         logins = {address: self._memory.recall(address, "login") for address in answers}
         return {
             "logins": {address: login for address, login in logins.items() if login},
@@ -117,6 +118,13 @@ class SshHosts:
             for address in addresses
             if isinstance(result := results.get(address, no_answer(address)), MoorageError)
         ]
+
+    def _claim_rays_workers(self) -> None:
+        """Unclaimed, a worker is known only while its Ray and the head both run."""
+        nodes = (self._latest or self._take_census()).nodes
+        found = {n.data["address"]: n for n in nodes if n.data["unclaimed"] and not n.is_head}
+        # One that fails is still found by its Ray, and the next `up` tries again.
+        gather(found, lambda address: self._ledger.retag(address, found[address], {}))
 
     def _addresses(self) -> list[str]:
         """A host that left the file is still asked while it holds a node, lest that be stranded."""

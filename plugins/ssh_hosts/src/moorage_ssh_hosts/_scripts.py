@@ -23,7 +23,10 @@ claim=$folder/${HOSTNAME//\\//_}-${machine:0:32}.json
 _PROBE = r"""
 say() { while IFS= read -r line || [ "$line" ]; do printf 'moorage:%s %s\n' "$1" "$line"; done; }
 source_for() { ip -o route get "$1" 2>/dev/null | sed -n 's/.* src \([^ ]*\).*/\1/p'; }
-resolve() { timeout 2 getent ahostsv4 "$1" 2>/dev/null | sed 's/ .*//;q'; }
+resolve() {
+  [[ $1 = *[^0-9.]* ]] || { echo "$1"; return; }
+  timeout 2 getent ahostsv4 "$1" 2>/dev/null | sed 's/ .*//;q'
+}
 echo
 echo "moorage:path $claim"
 echo "moorage:user ${USER:-$(id -un)}"
@@ -37,9 +40,13 @@ fi
 if [ -z "$text" ] || [ "$ADDRESS" = "$HEAD" ]; then
   processes=$(ps axww -o args= 2>/dev/null ||
     for file in /proc/[0-9]*/cmdline; do tr '\0' ' ' <"$file"; echo; done 2>/dev/null)
+fi
+if [[ $processes = *[/]raylet\ --* ]]; then
   grep -e '[/]raylet --' <<<"$processes" |
     grep -oE -e '--(gcs-address|node_ip_address)=[^ ]+' | say raylet
-  ! grep -qe '[/]gcs_server --' <<<"$processes" || echo moorage:gcs
+fi
+if [[ $processes = *[/]gcs_server\ --* ]]; then
+  echo moorage:gcs
   case $(grep -e 'autoscaler/.*[/]monitor\.py ' <<<"$processes") in
     '' | *--autoscaling-config*) ;;
     *) echo moorage:by-hand ;;
@@ -50,7 +57,7 @@ if [ -z "$text" ]; then
   [ "$ADDRESS" = "$HEAD" ] || echo "moorage:towards-head $(source_for "$(resolve "$HEAD")")"
 fi
 echo "moorage:outwards $(source_for 198.51.100.1)"
-if [ -z "$text" ] && [ "$ADDRESS" = "$HEAD" ]; then
+if [ -z "$text" ] && [ "$ADDRESS" = "$HEAD" ] && [[ $processes = *[/]gcs_server\ --* ]]; then
   for file in ~/ray_bootstrap_config.yaml "/tmp/ray_tmp_mount/$CLUSTER/~/ray_bootstrap_config.yaml"
   do head -c 1000000 "$file" 2>/dev/null | say ray-config; done
   cat "${RAY_TMPDIR:-${TMPDIR:-/tmp}}/ray/cluster-$CLUSTER.state" 2>/dev/null | say ray-state
@@ -112,7 +119,7 @@ def probe(owner: Owner, address: str) -> Command:
         "CLUSTER": owner.cluster,
         "COMMENT": owner.key_comment,
     }
-    return Command(_CLAIM + "text=" + _PROBE, variables)
+    return Command(_CLAIM + "text= processes=" + _PROBE, variables)
 
 
 def swap_claim(old: str, new: str) -> Command:
