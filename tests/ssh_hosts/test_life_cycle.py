@@ -245,13 +245,13 @@ def test_a_newer_controller_replaces_the_old_and_a_broken_one_is_rolled_back(sit
         ):
             return [change.action for change in cluster.up()]
 
-    with pytest.raises(moorage.MoorageError, match="(?s)did not start.*a flaw.*running again"):
+    with pytest.raises(moorage.MoorageError, match=r"(?s)did not start.*a flaw.*running again"):
         up_with(extra=b"\nraise SystemExit('a flaw')")
     assert site.driver.status()["controller"]["state"] == "running"
     old = site.head.run(CONTROLLER)
     assert up_with(extra=b"\n# newer") == ["upgrade"]
     assert site.head.run(CONTROLLER) != old
-    with pytest.raises(moorage.MoorageError, match="0.0.1"):
+    with pytest.raises(moorage.MoorageError, match=r"0\.0\.1"):
         up_with(version="0.0.1")
     assert [raylet(site.head), raylet(site.workers[0])] == rays
 

@@ -53,7 +53,8 @@ class Provider:
     check: Callable[[ClusterConfig], Iterable[Problem]] = _no_problems
     """Finds, offline, the mistakes that a schema cannot."""
     list_interval_s: float = 5
-    """The controller lists nodes, and polls each operation, no more often than this."""
+    """The controller lists nodes, and polls each operation, no more often than this. It lists
+    so often only just after a change."""
     keeps_machines: bool = False
     """Machines outlive their nodes, so the core stops Ray on a node before terminating it."""
     shares_machine: bool = False

@@ -18,6 +18,7 @@ def moorage_providers() -> Iterable[Provider]:
             node_config_schema=_cluster_file.NODE_CONFIG_SCHEMA,
             defaults=_cluster_file.defaults,
             check=_cluster_file.check,
+            list_interval_s=0.25,
             keeps_machines=True,
         )
     ]
