@@ -10,6 +10,7 @@ from importlib import import_module
 from moorage._hooks.blueprint import Blueprint
 from moorage._launcher import head_setup
 from moorage._launcher.controller_host import ControllerHost, ControllerState
+from moorage._launcher.down import stop_controller
 from moorage._launcher.following import follow_workers
 from moorage._launcher.handover import Handover
 from moorage._launcher.head import Head
@@ -108,6 +109,7 @@ class Up:
         token = self._token() if intent.work.start else None
         remains = [n for n in nodes if n.is_head and n.state is NodeState.LOST]
         if intent.create and node and node.state is not NodeState.STOPPED:
+            stop_controller(session, [node])
             remains.append(node)
             node = None
         if remains:
