@@ -1,4 +1,4 @@
-"""The wheels of the core's third-party dependencies, for tests that install it with no network.
+"""The wheels that a controller depends on, for tests that install it with no network.
 
 `python -m tests.support.wheels` downloads them, once, and must run outside the sealed namespaces.
 """
@@ -10,6 +10,7 @@ import sysconfig
 import tempfile
 from pathlib import Path
 
+from moorage._hooks.catalog import installed
 from moorage._shipping.head_pip import pips_here
 from moorage._shipping.release import current_release
 from tests.support.sealed import unavailable
@@ -17,11 +18,11 @@ from tests.support.sealed import unavailable
 _CACHE = Path(__file__).parents[2] / ".tox" / "controller-wheels"
 
 
-def wheel_folder():
-    """Return the folder. Its wheels suit the version of Python that runs the tests."""
-    folder = _folder(current_release([]).requirements)
+def wheel_folder(*plugin_names):
+    """Return the folder for the core with these plugins, and the Python that runs the tests."""
+    folder = _folder(current_release([*map(installed().plugin, plugin_names)]).requirements)
     if not folder.is_dir():
-        unavailable("the core's dependencies are missing: run `python -m tests.support.wheels`")
+        unavailable("the controller's wheels are missing: run `python -m tests.support.wheels`")
     return folder
 
 
@@ -30,8 +31,8 @@ def _folder(requirements):
     return _CACHE / hashlib.sha256(repr(about).encode()).hexdigest()[:12]
 
 
-def _download():
-    requirements = current_release([]).requirements
+def _download(plugins):
+    requirements = current_release(plugins).requirements
     folder = _folder(requirements)
     if not folder.is_dir():
         pip = next(pips_here(), None) or sys.exit("This Python has neither pip nor ensurepip.")
@@ -47,4 +48,13 @@ def _download():
 
 
 if __name__ == "__main__":
-    print(_download())
+    _download([])
+    shipped = [
+        plugin
+        for plugin in installed().plugins
+        if not any(provider.shares_machine for provider in plugin.providers)
+    ]
+    runners = [plugin for plugin in shipped if plugin.runners]
+    for plugin in shipped:
+        _download([plugin])
+        _download([plugin, *runners])
