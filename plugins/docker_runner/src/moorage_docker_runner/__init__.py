@@ -1,0 +1,1 @@
+"""The `docker:` block of a cluster file, and `provider: {type: docker}`."""
