@@ -65,7 +65,7 @@ def build_files(plan):
     os.chmod("/etc/lab_host_key", 0o600)
     mount(names, "/etc/hosts", flags=BIND)
     for program in plan["without"]:
-        Path("/usr/bin", program).unlink(missing_ok=True)
+        Path(program).unlink(missing_ok=True)
 
     for folder in filter(os.path.isdir, _EMPTIED):
         mount("tmpfs", folder, "tmpfs", options="mode=1777" if "shm" in folder else "mode=755")

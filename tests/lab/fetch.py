@@ -70,7 +70,12 @@ SSH = Layer(
     packages=("openssh-server", "openssh-client", "rsync", "iproute2", "procps"),
     programs=("ssh", "ssh-keygen", "ssh-agent", "ssh-add", "rsync", "ip"),
 )
-LAYERS = (SSH,)
+DOCKER = Layer(
+    "docker",
+    packages=("docker.io", "docker-registry", "busybox-static"),
+    programs=("docker-registry", "busybox"),
+)
+LAYERS = (SSH, DOCKER)
 
 
 def _download(packages, scratch):

@@ -1,9 +1,10 @@
 """The lab as pytest fixtures. Tests that use them are marked `real`."""
 
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 
 import pytest
 
+from tests.lab.docker import Engine, Registry
 from tests.lab.lab import Lab, LabUnavailableError
 from tests.support.sealed import unavailable
 
@@ -32,5 +33,39 @@ def add_host(lab):
                 unavailable(str(error))
             removals.callback(lab.remove_host, host)
             return host
+
+        yield add
+
+
+@pytest.fixture
+def add_engine(lab):
+    """Makes `Engine`s, each on a new host, that are removed when the test ends."""
+    with _maker(Engine, lab) as add:
+        yield add
+
+
+@pytest.fixture(scope="module")
+def add_shared_engine(lab):
+    """As `add_engine`, for engines that last until the module ends."""
+    with _maker(Engine, lab) as add:
+        yield add
+
+
+@pytest.fixture(scope="session")
+def registry(lab):
+    """An open `Registry` that every engine can pull from."""
+    with _maker(Registry, lab) as add:
+        yield add()
+
+
+@contextmanager
+def _maker(kind, lab):
+    with ExitStack() as removals:
+
+        def add(*arguments, **options):
+            try:
+                return removals.enter_context(kind(lab, *arguments, **options))
+            except LabUnavailableError as error:
+                unavailable(str(error))
 
         yield add

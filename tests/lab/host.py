@@ -166,7 +166,7 @@ class LabHost:
             "names": str(self._lab.names),
             "changes": str(self._lab.memory / self.folder.name),
             "layers": [str(layer.usr) for layer in self._layers],
-            "without": [] if self._rsync else ["rsync"],
+            "without": ["/usr/local/bin/docker", *([] if self._rsync else ["/usr/bin/rsync"])],
             "visible": sorted({*python, str(PROJECT)} - {"/usr"}),
             "mounts": {target: str(path) for target, path in (own | self._mounts).items()},
             "etc": self._etc(),
