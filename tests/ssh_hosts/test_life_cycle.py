@@ -149,6 +149,14 @@ def test_commands_pass_on_text_input_and_exit_codes(site):
     assert driver.run("get-worker-ips").stdout.split() == [site.workers[0].address]
 
 
+def test_interrupting_exec_in_a_pipe_ends_the_command(site):
+    running = site.driver.start("exec", "echo begun; sleep 987; true")
+    assert running.stdout.readline() == "begun\n"
+    running.send_signal(signal.SIGINT)
+    running.communicate(timeout=30)
+    assert not site.head.run("pgrep -f 'sleep 98[7]'", check=False)
+
+
 def test_files_go_up_to_all_nodes_and_come_down(site):
     driver = site.driver
     driver.run("rsync-up", ODD, "~/copy", "--all-nodes")
@@ -290,6 +298,10 @@ def test_the_controller_outlives_ray_stop_and_down_leaves_nothing(site):
     assert "Ray does not answer" in " ".join(site.driver.status()["warnings"])
 
     teammate = site.driver.teammate(site.driver.home.with_name("third"))
+    interrupted = teammate.start("down", "-y")
+    assert any("terminating" in line for line in interrupted.stdout)
+    interrupted.kill()
+    interrupted.communicate()
     teammate.down()
     assert site.driver.status()["nodes"] == []
     for host in site.hosts:

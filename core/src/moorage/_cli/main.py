@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import sys
 from typing import Any
@@ -91,6 +92,8 @@ def cli(ctx: click.Context) -> None:
 
 
 def main() -> None:
+    # Imports make many objects and little garbage, and collecting as usual slows them by a fifth.
+    gc.set_threshold(100_000)
     code: object = 0
     try:
         cli.main(prog_name="moorage")

@@ -59,6 +59,9 @@ def _parts(status: Status) -> Iterator[RenderableType]:
     yield from _section(
         "Unmet", (f"{unmet['summary']}: {unmet['reason']}" for unmet in status.unmet)
     )
+    yield from _section(
+        "To launch later", (f"{h['count']} x {h['node_type']}: {h['reason']}" for h in status.held)
+    )
     now = time.time()
     yield from _section(
         "Backing off",

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import os
+import secrets
 import shlex
 import sys
 import threading
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import BinaryIO, Literal
@@ -28,6 +29,13 @@ from moorage._sync.upload import upload
 
 Multiplexer = Literal["tmux", "screen"]
 
+_MARK = "MOORAGE_EXEC_ID"
+_INTERRUPT = """
+marked() {{ grep -las {0} /proc/[0-9]*/environ | cut -d/ -f3; }}
+kill -INT $(marked)
+for _ in $(seq 30); do [ "$(marked)" ] || exit 0; sleep 0.1; done
+kill $(marked)
+"""
 _LOOPBACK = "127.0.0.1"
 _HOSTS_AT_ONCE = 32
 # The same code that ssh gives for a host that it could not reach.
@@ -74,8 +82,16 @@ class Job:
             return terminal.interact(target.shell, command)
         stdin = terminal.piped_input() if self.stdin is None and not self.detach else self.stdin
         out, err = _sink(self.stdout or sys.stdout.buffer), _sink(self.stderr or sys.stderr.buffer)
-        command = replace(command, stdin=stdin or b"")
-        return target.shell.run(command, timeout_s=None, stdout=out, stderr=err).exit_code
+        mark = secrets.token_hex(8)
+        command = replace(command, variables={**command.variables, _MARK: mark}, stdin=stdin or b"")
+        try:
+            return target.shell.run(command, timeout_s=None, stdout=out, stderr=err).exit_code
+        except KeyboardInterrupt:
+            # Without a terminal, nothing else would tell the command.
+            with suppress(MoorageError):
+                interrupt = Command(_INTERRUPT.format(f"{_MARK}={mark}"), on_host=self.on_host)
+                target.shell.run(interrupt, timeout_s=10)
+            raise
 
     def _run_on_all(self, session: Session, chosen: Chosen, script: str) -> int:
         """Put each line under its host's name, and return the highest exit code."""

@@ -62,6 +62,8 @@ class Status:
     """For each resource in Ray, its `total` and how much is `used`."""
     demand: tuple[Mapping[str, Any], ...] = ()
     unmet: tuple[Mapping[str, Any], ...] = ()
+    held: tuple[Mapping[str, Any], ...] = ()
+    """Launches that wait, each with its `node_type`, `count` and `reason`."""
     backoffs: tuple[Mapping[str, Any], ...] = ()
     errors: tuple[Mapping[str, Any], ...] = ()
     warnings: tuple[str, ...] = ()

@@ -38,7 +38,8 @@ def status(session: Session, nodes: Sequence[Node]) -> Status:
         warnings.append(
             f"The controller is {what}, so no worker is launched or removed. `{how}` starts it."
         )
-    known = report.get("nodes", {}) if controller.state == "running" else {}
+    current = report if controller.state == "running" else {}
+    known = current.get("nodes", {})
     placement = place(state.nodes, (node for node in nodes if not node.is_head)) if state else None
     rows = [_row(session, node, known.get(node.name), placement) for node in nodes]
     listed = {node.name for node in nodes}
@@ -54,7 +55,8 @@ def status(session: Session, nodes: Sequence[Node]) -> Status:
         nodes=tuple(sorted(rows, key=lambda row: (row.role, row.node_type, row.name))),
         resources=_resources(state) if state else {},
         demand=tuple(reports.demand_entries(state.demand)) if state else (),
-        unmet=tuple(report.get("unmet", ())) if controller.state == "running" else (),
+        unmet=tuple(current.get("unmet", ())),
+        held=tuple(current.get("held", ())),
         backoffs=tuple(report.get("backoffs", ())),
         errors=tuple(report.get("errors", ())),
         warnings=(*warnings, *report.get("problems", ())),
