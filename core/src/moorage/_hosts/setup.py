@@ -152,7 +152,9 @@ class _HostSetup:
         shell = target.shell
         shell.announce, shell.log = self._announce, self._log.write
         hooks = self._shop.blueprint.hooks
-        return list(hooks.call(hook, env=target.env, shell=shell, **target.arguments))
+        # Resources and labels are spelt out too, so that no runner has to know how Ray reads them.
+        env = replace(target.env, variables=conventions.variables_for(target.env, None))
+        return list(hooks.call(hook, env=env, shell=shell, **target.arguments))
 
     def _sync(self) -> None:
         if self._shop.files:

@@ -1,0 +1,159 @@
+"""A host's own `docker` or `podman` command, so that its contexts and credentials apply."""
+
+from __future__ import annotations
+
+import json
+import re
+import shlex
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from moorage.plugin import Command, MoorageError, Result, Shell
+
+Record = Mapping[str, Any]
+
+OWNER_LABEL = "moorage.runner.owner"
+
+_NOT_FOUND = 127
+_TIMEOUT_S = 300
+_NO_PERMISSION = r"permission denied.*(connect|socket|dial)|dial unix.*permission denied"
+_NOT_RUNNING = r"(cannot|unable to|failed to) connect to (the docker|podman)"
+_REFUSED = r"denied|unauthorized|authentication required|auth credentials|forbidden|toomanyrequests"
+_MISSING = r"manifest unknown|name unknown|manifest for .* not found|: not found|no matching manif"
+
+
+class UnusableEngineError(MoorageError):
+    """No command will work on this host until its owner acts."""
+
+
+@dataclass(frozen=True)
+class Sight:
+    """What a host has, as `inspect` describes it."""
+
+    owner: str
+    """The value of `OWNER_LABEL` on this cluster's containers."""
+    containers: Sequence[Record]
+    """This cluster's, and any other that has the wanted name."""
+    image: Record | None
+
+
+class Engine:
+    def __init__(self, shell: Shell, program: str, host_name: str) -> None:
+        self.program = program
+        self.host_name = host_name
+        self._shell = shell
+
+    def run(self, script: str, secrets: Mapping[str, str] | None = None) -> Result:
+        command = Command(script, secrets=secrets or {}, login=True, on_host=True)
+        return self._shell.run(command, timeout_s=_TIMEOUT_S)
+
+    def look(self, cluster: str, name: str, image: str) -> Sight:
+        # Users who share a host may each have a cluster called `default`.
+        program, owner = self.program, f"{cluster}-$UID"
+        result = self.run(
+            f"type {program} &>/dev/null || exit {_NOT_FOUND}\n"
+            f"exec 7< <({program} image inspect {shlex.quote(image)} 2>/dev/null)\n"
+            f"exec 8< <({program} container inspect {shlex.quote(name)} 2>/dev/null)\n"
+            f'ids=$({program} ps -aq --filter "label={OWNER_LABEL}={owner}") || exit\n'
+            f'printf "%s\\0" "{owner}" "$(cat <&7)" "$(cat <&8)"\n'
+            f'[ -z "$ids" ] || {program} container inspect $ids 2>/dev/null || true'
+        )
+        if result.exit_code:
+            raise self._unusable(result)
+        owner, *answers = result.stdout.decode(errors="replace").split("\0")
+        images, named, labelled = (json.loads(answer or "[]") for answer in answers)
+        # `inspect` also takes a name for the start of an id.
+        named = [record for record in named if record["Name"].lstrip("/") == name]
+        containers = {record["Id"]: record for record in (*named, *labelled)}
+        return Sight(owner, list(containers.values()), images[0] if images else None)
+
+    def pull(self, image: str, timeout_s: float) -> Record:
+        """Pull an image, showing progress, and describe it."""
+        progress = _Progress(self._shell, image)
+        quoted, described = shlex.quote(image), bytearray()
+        script = f"{self.program} pull {quoted} >&2 && {self.program} image inspect {quoted}"
+        result = self._shell.run(
+            Command(script, login=True, on_host=True),
+            timeout_s=timeout_s,
+            stdout=described.extend,
+            stderr=progress.write,
+        )
+        if result.exit_code:
+            raise self._pull_failed(image, progress.last_line)
+        record: Record = json.loads(described)[0]
+        return record
+
+    def remove(self, container_ids: Sequence[str]) -> None:
+        for container in container_ids:
+            # One that was run with `--rm` may be removing itself.
+            result = self.run(
+                f"{self.program} rm -fv {container} >/dev/null && exit\n"
+                f"for _ in {{1..20}}; do {self.program} container inspect {container} &>/dev/null "
+                f"|| {{ {self.program} ps -q >/dev/null; exit; }}; sleep 0.5; done; exit 1"
+            )
+            if result.exit_code:
+                raise MoorageError(
+                    f"Could not remove the container on {self.host_name}: {said(result)}"
+                )
+
+    def _unusable(self, result: Result) -> UnusableEngineError:
+        program, host, words = self.program, self.host_name, said(result)
+        if result.exit_code == _NOT_FOUND:
+            cause = f"{program} is not installed on {host}."
+            fix = "Install it in initialization_commands, or use a machine image that has it."
+        elif re.search(_NO_PERMISSION, words, re.IGNORECASE):
+            cause = f"The SSH user on {host} has no permission to use {program}'s socket: {words}"
+            fix = f"Add `sudo usermod -aG {program} $USER` to initialization_commands."
+        elif re.search(_NOT_RUNNING, words, re.IGNORECASE):
+            cause = f"{program} is installed on {host}, but is not running: {words}"
+            fix = f"Add `sudo systemctl start {program}` to initialization_commands."
+        else:
+            cause, fix = f"{program} does not work on {host}: {words}", ""
+        return UnusableEngineError(cause, fix)
+
+    def _pull_failed(self, image: str, words: str) -> MoorageError:
+        host = self.host_name
+        local = "For an image that is built on the host, set `pull_before_run: false`."
+        if re.search(_REFUSED, words, re.IGNORECASE):
+            return MoorageError(
+                f"The registry refused to let {host} pull {image}: {words}",
+                f"Check the name, and log in with `{self.program} login` or a credential helper "
+                f"in initialization_commands. {local}",
+            )
+        if re.search(_MISSING, words, re.IGNORECASE):
+            return MoorageError(
+                f"The image {image} does not exist in its registry: {words}",
+                f"Check its name and tag, or push it. {local}",
+            )
+        return MoorageError(
+            f"{host} could not pull {image}: {words}",
+            f"Check that the host can reach the registry. {local}",
+        )
+
+
+def said(result: Result) -> str:
+    words = result.stderr.decode(errors="replace").strip()[-2000:]
+    return words or f"exit code {result.exit_code}"
+
+
+class _Progress:
+    """Logs a pull's output, and counts its layers in the progress display."""
+
+    def __init__(self, shell: Shell, image: str) -> None:
+        self.last_line = ""
+        self._shell = shell
+        self._step = f"pulling {image}"
+        self._partial = b""
+        self._layers = self._done = 0
+        shell.announce(self._step)
+
+    def write(self, data: bytes) -> None:
+        *lines, self._partial = (self._partial + data).split(b"\n")
+        for line in filter(bytes.strip, lines):
+            self._shell.log(line + b"\n")
+            self.last_line = line.decode(errors="replace").strip()
+            self._layers += self.last_line.endswith(": Pulling fs layer")
+            if self.last_line.endswith(": Pull complete"):
+                self._done += 1
+                self._shell.announce(f"{self._step}: {self._done}/{self._layers} layers")

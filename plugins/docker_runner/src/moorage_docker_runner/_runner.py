@@ -1,0 +1,49 @@
+"""The cluster's hooks."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Generator
+from dataclasses import replace
+
+from moorage.plugin import Command, Context, Host, HostEnv, Node, NodeType, Shell, hookimpl
+from moorage_docker_runner._block import Settings
+from moorage_docker_runner._container import Container
+
+# The usual keys for detaching would hold back every Ctrl-P.
+_ON_A_TERMINAL = "-it -e TERM --detach-keys=ctrl-@,ctrl-_"
+
+
+class DockerRunner:
+    def __init__(self, context: Context) -> None:
+        self._config = context.config
+
+    @hookimpl(wrapper=True)
+    def moorage_wrap_command(
+        self, node: Node, node_type: NodeType
+    ) -> Generator[None, Command, Command]:
+        command = yield
+        if command.on_host:
+            return command
+        settings = Settings.of(self._config, node_type, node.is_head)
+        flags = _ON_A_TERMINAL if command.terminal else "-i"
+        entry = f"{settings.program} exec {flags} {shlex.quote(settings.name)}"
+        return replace(command, through=(entry, *command.through))
+
+    @hookimpl
+    def moorage_prepare_host(
+        self, node: Node, host: Host, node_type: NodeType, env: HostEnv, shell: Shell
+    ) -> str:
+        return Container(self._config, node, host, node_type, shell).prepare(env)
+
+    @hookimpl
+    def moorage_check_host(
+        self, node: Node, host: Host, node_type: NodeType, shell: Shell
+    ) -> str | None:
+        return Container(self._config, node, host, node_type, shell).why_outdated()
+
+    @hookimpl
+    def moorage_release_host(
+        self, node: Node, host: Host, node_type: NodeType, shell: Shell
+    ) -> None:
+        Container(self._config, node, host, node_type, shell).release()
