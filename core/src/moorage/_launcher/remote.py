@@ -21,6 +21,7 @@ from moorage._hosts.target import Target
 from moorage._hosts.tunnel import Tunnel
 from moorage._launcher.session import Session
 from moorage._launcher.targets import Chosen
+from moorage._model.commands import Command
 from moorage._model.config import Mount
 from moorage._model.errors import MoorageError
 from moorage._sync.filters import Filters
