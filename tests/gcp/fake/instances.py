@@ -1,0 +1,184 @@
+"""Compute Engine's instances."""
+
+import base64
+import copy
+import re
+from functools import partial
+
+from tests.gcp.fake import errors
+from tests.gcp.fake.compute import API, failure
+from tests.support.fake_http import RefusalError, Request
+
+
+def metadata_of(vm):
+    return {item["key"]: item["value"] for item in vm["metadata"].get("items", ())}
+
+
+class Instances:
+    def __init__(self, project):
+        self._project, self._compute = project, project.compute
+        self.all = {}
+
+    def handlers(self):
+        changes = {
+            "get": lambda request, vm: vm,
+            "delete": self._delete,
+            "stop": self._stop,
+            "start": self._start,
+            "setLabels": self._set_labels,
+            "setMetadata": self._set_metadata,
+        }
+        return {
+            "compute.instances.insert": self._insert,
+            "compute.instances.list": partial(self._compute.list_zone, self.all),
+            "compute.instances.aggregatedList": partial(
+                self._compute.list_all, "instances", self.all
+            ),
+            **{f"compute.instances.{n}": partial(self._on_one, run) for n, run in changes.items()},
+        }
+
+    def __getitem__(self, name):
+        self._project.catch_up()
+        (vm,) = (vm for vm in self.all.values() if vm["name"] == name)
+        return vm
+
+    def add(self, name, zone, labels):
+        """Add a running VM, as another tool would."""
+        body = {
+            "name": name,
+            "labels": labels,
+            "machineType": f"zones/{zone}/machineTypes/n2-standard-2",
+            "disks": [{"boot": True, "autoDelete": True, "initializeParams": {}}],
+            "networkInterfaces": [{"accessConfigs": [{}]}],
+        }
+        self._insert(Request("POST", "", {}, {}, body), self._project.id, zone)
+        self._project.catch_up()
+
+    def preempt(self, name):
+        vm = self[name]
+        self._halt(vm)
+        if vm["scheduling"].get("instanceTerminationAction") == "DELETE":
+            self._remove(vm)
+
+    def _on_one(self, run, request, project, zone, instance):
+        path = self._compute.path(zone, "instances", instance)
+        if path not in self.all:
+            raise errors.not_found("compute", path)
+        return run(request, self.all[path])
+
+    def _insert(self, request, project, zone):
+        vm = {"metadata": {}, "scheduling": {}} | copy.deepcopy(request.body)
+        name, path = vm["name"], self._compute.path(zone, "instances", vm["name"])
+        if path in self.all:
+            raise errors.refusal("compute", 409, f"The resource '{path}' already exists")
+        if mistake := self._mistake(vm, zone):
+            raise errors.refusal("compute", 400, mistake)
+        vm |= self._compute.resource(zone, "instances", name)
+        vm["machineType"] = f"{vm['zone']}/machineTypes/{vm['machineType'].split('/')[-1]}"
+        vm |= {"status": "PROVISIONING", "labelFingerprint": self._fingerprint()}
+        vm["metadata"]["fingerprint"] = self._fingerprint()
+        if refused := self._shortage(zone):
+            return self._operation(request, vm, self._project.create_s, lambda: refused)
+        for index, attached in enumerate(vm["disks"]):
+            if (wanted := attached.pop("initializeParams", None)) is not None:
+                disk_name = wanted.get("diskName", f"{name}-{index}" if index else name)
+                disk = self._compute.add_disk(zone, disk_name, wanted.get("labels"))
+                attached["source"], disk["users"] = disk["selfLink"], [vm["selfLink"]]
+        self.all[path] = vm
+        self._project.note_creation(name)
+        return self._operation(request, vm, self._project.create_s, partial(self._run, vm))
+
+    def _mistake(self, vm, zone):
+        links = {"machineTypes": [vm.get("machineType", "")]}
+        links["acceleratorTypes"] = [a["acceleratorType"] for a in vm.get("guestAccelerators", ())]
+        wanted = [disk.get("initializeParams", {}) for disk in vm.get("disks", ())]
+        links["diskTypes"] = [disk["diskType"] for disk in wanted if "diskType" in disk]
+        for kind, values in links.items():
+            for link in values:
+                if not re.fullmatch(rf"(.*/)?zones/{zone}/{kind}/[^/]+", link):
+                    return f"Invalid value '{link}'. The URL is malformed or in another zone."
+        size = self._compute.machine_type(vm["machineType"].split("/")[-1])
+        has_gpus = vm.get("guestAccelerators") or size.get("accelerators")
+        is_spot = vm["scheduling"].get("provisioningModel") == "SPOT"
+        stays = "TERMINATE" if is_spot or vm["scheduling"].get("preemptible") else "MIGRATE"
+        if has_gpus and vm["scheduling"].get("onHostMaintenance", stays) != "TERMINATE":
+            return "Instances with guest accelerators do not support live migration."
+        if not vm.get("networkInterfaces") or not any(d.get("boot") for d in vm.get("disks", ())):
+            return "An instance needs a network interface and a boot disk."
+        if len(metadata_of(vm)) != len(vm["metadata"].get("items", ())):
+            return "Metadata has duplicate keys."
+        for account in vm.get("serviceAccounts", ()):
+            if not self._project.iam.is_usable(account["email"]):
+                return f"The service account '{account['email']}' was not found."
+        return None
+
+    def _shortage(self, zone):
+        if zone in self._project.out_of_quota:
+            return failure(403, "QUOTA_EXCEEDED", "Quota 'CPUS' exceeded.  Limit: 24.0.")
+        if zone in self._project.sold_out:
+            message = f"The zone '{zone}' does not have enough resources available."
+            return failure(503, "ZONE_RESOURCE_POOL_EXHAUSTED", message)
+        return None
+
+    def _run(self, vm):
+        if vm["status"] not in ("PROVISIONING", "STAGING"):
+            return
+        (machine,) = self._project.machines.get(vm["name"]) or self._project.boot(vm["name"])
+        machine.switch(on=True)
+        self._project.authorize(vm["name"], metadata_of(vm))
+        vm["status"], vm["networkInterfaces"][0]["networkIP"] = "RUNNING", machine.internal_ip
+        for access in vm["networkInterfaces"][0].get("accessConfigs", ()):
+            access["natIP"] = machine.external_ip
+
+    def _halt(self, vm):
+        vm["status"] = "TERMINATED"
+        self._project.switch(vm["name"], on=False)
+        for access in vm["networkInterfaces"][0].get("accessConfigs", ()):
+            access.pop("natIP", None)
+
+    def _remove(self, vm):
+        self.all.pop(vm["selfLink"].removeprefix(f"{API}/"), None)
+        self._project.destroy(vm["name"])
+        for attached in vm["disks"]:
+            path = attached["source"].removeprefix(f"{API}/")
+            self._compute.disks.get(path, {}).pop("users", None)
+            if attached.get("autoDelete"):
+                self._compute.disks.pop(path, None)
+
+    def _delete(self, request, vm):
+        vm["status"] = "STOPPING"
+        return self._operation(request, vm, self._project.delete_s, partial(self._remove, vm))
+
+    def _stop(self, request, vm):
+        vm["status"] = "STOPPING"
+        return self._operation(request, vm, self._project.delete_s, partial(self._halt, vm))
+
+    def _start(self, request, vm):
+        if vm["status"] == "STOPPING":
+            message = f"The resource '{vm['name']}' is not ready"
+            raise RefusalError(errors.reply(400, message, reason="resourceNotReady"))
+        if refused := self._shortage(vm["zone"].split("/")[-1]):
+            return self._operation(request, vm, self._project.create_s, lambda: refused)
+        vm["status"] = "STAGING"
+        return self._operation(request, vm, self._project.create_s, partial(self._run, vm))
+
+    def _set_labels(self, request, vm):
+        if request.body.get("labelFingerprint") != vm["labelFingerprint"]:
+            raise errors.refusal("compute", 412, "Labels fingerprint either invalid or changed")
+        vm |= {"labels": request.body.get("labels", {}), "labelFingerprint": self._fingerprint()}
+        return self._operation(request, vm, self._project.update_s, lambda: None)
+
+    def _set_metadata(self, request, vm):
+        if request.body.get("fingerprint") != vm["metadata"]["fingerprint"]:
+            raise errors.refusal("compute", 412, "Supplied fingerprint does not match")
+        vm["metadata"] = request.body | {"fingerprint": self._fingerprint()}
+        finish = partial(self._project.authorize, vm["name"], metadata_of(vm))
+        return self._operation(request, vm, self._project.update_s, finish)
+
+    def _operation(self, request, vm, delay_s, finish):
+        operation = self._compute.operation(request, vm["zone"].split("/")[-1], delay_s, finish)
+        operation |= {"targetLink": vm["selfLink"], "targetId": vm["id"]}
+        return operation
+
+    def _fingerprint(self):
+        return base64.b64encode(self._project.serial().to_bytes(8, "big")).decode()

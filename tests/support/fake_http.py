@@ -1,0 +1,196 @@
+"""A JSON server for fakes of cloud services, which keeps a log of requests and injects faults."""
+
+import datetime
+import ipaddress
+import json
+import socket
+import ssl
+import threading
+import traceback
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import parse_qsl, unquote, urlsplit
+
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec
+
+
+@dataclass
+class Request:
+    method: str
+    path: str
+    query: dict
+    headers: dict
+    """With names in lower case."""
+    body: object
+    name: str = ""
+    """What the service calls it. Faults and tests pick requests by this."""
+    status: int | None = None
+    """None if it was never answered."""
+
+
+@dataclass
+class Reply:
+    status: int = 200
+    body: object = None
+    headers: dict = field(default_factory=dict)
+
+
+class RefusalError(Exception):
+    """Ends the handling of a request with this reply."""
+
+    def __init__(self, reply):
+        super().__init__(reply)
+        self.reply = reply
+
+
+@dataclass
+class _Fault:
+    name: str
+    reply: Reply | None
+    times: float
+    takes_effect: bool
+    when: Callable
+
+
+class FakeServer:
+    """Serves `handle(request)`, which returns a `Reply` or a JSON body, one request at a time.
+
+    `identify(request)` names each request first. With `tls_folder`, it serves HTTPS, and
+    `certificate` is the file that clients must trust. Hold `lock` to change the service's state.
+    """
+
+    def __init__(self, handle, identify=None, *, address="127.0.0.1", tls_folder=None):
+        self.requests = []
+        self.crashes = []
+        """The tracebacks of the handler's own faults."""
+        self.lock = threading.RLock()
+        self._handle = handle
+        self._identify = identify or (lambda request: f"{request.method} {request.path}")
+        self._faults = []
+        self._server = ThreadingHTTPServer((address, 0), _Handler, bind_and_activate=False)
+        self._server.request_queue_size = 128
+        self._server.server_name, self._server.owner, self._server.open = address, self, set()
+        self._server.handle_error = lambda *_: None  # Clients may hang up as they like.
+        self._server.socket.bind((address, 0))
+        self._server.server_activate()
+        self.certificate = tls_folder and _add_tls(self._server, address, tls_folder)
+        port = self._server.socket.getsockname()[1]
+        self.url = f"{'https' if tls_folder else 'http'}://{address}:{port}"
+        threading.Thread(target=self._server.serve_forever, args=(60,), daemon=True).start()
+
+    def fail(self, name, reply, *, times=1, takes_effect=False, when=lambda request: True):
+        """Answer the next requests of this name with `reply`, or hang up on them if it is None."""
+        self._faults.append(_Fault(name, reply, times, takes_effect, when))
+
+    def drop(self, name, *, times=1):
+        """Let the next requests of this name take effect, then hang up without a word."""
+        self.fail(name, None, times=times, takes_effect=True)
+
+    def heal(self):
+        self._faults.clear()
+
+    def named(self, name):
+        return [request for request in self.requests if request.name == name]
+
+    def close(self):
+        for connection in [self._server.socket, *self._server.open]:
+            with suppress(OSError):
+                connection.shutdown(socket.SHUT_RDWR)
+        self._server.shutdown()
+        self._server.server_close()
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.close()
+
+    def answer(self, request):
+        with self.lock:
+            self.requests.append(request)
+            request.name = self._identify(request)
+            fault = self._next_fault(request)
+            reply = self._run(request) if fault is None or fault.takes_effect else None
+            reply = fault.reply if fault else reply
+            request.status = reply and reply.status
+            return reply and (reply, b"" if reply.body is None else json.dumps(reply.body).encode())
+
+    def _next_fault(self, request):
+        for fault in self._faults:
+            if fault.times and fault.name == request.name and fault.when(request):
+                fault.times -= 1
+                return fault
+        return None
+
+    def _run(self, request):
+        try:
+            result = self._handle(request)
+        except RefusalError as refusal:
+            return refusal.reply
+        except Exception:
+            self.crashes.append(traceback.format_exc())
+            return Reply(500, {"error": {"message": self.crashes[-1]}})
+        return result if isinstance(result, Reply) else Reply(200, result)
+
+
+class _Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def handle(self):
+        self.server.open.add(self.connection)
+        try:
+            super().handle()
+        finally:
+            self.server.open.discard(self.connection)
+
+    def _serve(self):
+        url = urlsplit(self.path)
+        headers = {name.lower(): value for name, value in self.headers.items()}
+        text = self.rfile.read(int(headers.get("content-length", 0))).decode()
+        is_json = text and "json" in headers.get("content-type", "")
+        body = json.loads(text) if is_json else text or None
+        query = dict(parse_qsl(url.query, keep_blank_values=True))
+        answer = self.server.owner.answer(
+            Request(self.command, unquote(url.path), query, headers, body)
+        )
+        if answer is None:
+            self.close_connection = True
+            return
+        reply, data = answer
+        self.send_response(reply.status)
+        standard = {"Content-Type": "application/json", "Content-Length": len(data)}
+        for name, value in (standard | reply.headers).items():
+            self.send_header(name, str(value))
+        self.end_headers()
+        self.wfile.write(data)
+
+    do_GET = do_HEAD = do_POST = do_PUT = do_PATCH = do_DELETE = _serve
+
+    def log_message(self, *_):
+        pass
+
+
+def _add_tls(server, address, folder):
+    key = ec.generate_private_key(ec.SECP256R1())
+    name = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, address)])
+    now, day = datetime.datetime.now(datetime.timezone.utc), datetime.timedelta(days=1)
+    addresses = x509.SubjectAlternativeName([x509.IPAddress(ipaddress.ip_address(address))])
+    draft = x509.CertificateBuilder(name, name, key.public_key(), 1, now - day, now + day)
+    signed = draft.add_extension(addresses, critical=False).sign(key, hashes.SHA256())
+    certificate, key_file = folder / "certificate.pem", folder / "key.pem"
+    pem = serialization.Encoding.PEM
+    certificate.write_bytes(signed.public_bytes(pem))
+    key_file.write_bytes(
+        key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
+    )
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(certificate, key_file)
+    server.socket = context.wrap_socket(
+        server.socket, server_side=True, do_handshake_on_connect=False
+    )
+    return certificate
