@@ -67,7 +67,10 @@ def load_config(
             selection.check_block(draft, owner, path, provider.node_config_schema, places)
         draft.sweep()
     selection.check_named_plugins(draft, catalog)
-    runners = selection.turn_on_runners(draft, catalog, runner_keys, owner, places)
+    runners = selection.turn_on_runners(draft, catalog, runner_keys, owner, provider, places)
+    for _, runner in runners if provider and provider.shares_machine else ():
+        cause = f"This provider runs nodes from this machine's own Python, not in {runner.name}."
+        draft.error((runner.name,), cause, "Remove this block, or choose another provider.")
     core_keys.fill_defaults(draft.document)
     core_keys.check_core_keys(draft, provider)
     resolve_local_paths(draft, launching=launching)

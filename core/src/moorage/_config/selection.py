@@ -64,7 +64,12 @@ def check_block(
 
 
 def turn_on_runners(
-    draft: Draft, catalog: Catalog, keys: list[str], provider_owner: Plugin | None, places: Places
+    draft: Draft,
+    catalog: Catalog,
+    keys: list[str],
+    provider_owner: Plugin | None,
+    provider: Provider | None,
+    places: Places,
 ) -> list[tuple[Plugin, Runner]]:
     """Return the runners that the file turns on. The keys of the others leave the document, which
     is then the same whether or not they are installed."""
@@ -76,16 +81,17 @@ def turn_on_runners(
         paths = [path for path in paths if key in walk_to(draft.document, path[:-1])]
         if not paths and key not in invited:
             continue
-        if found := _turn_on(draft, catalog, key, paths, places):
+        kept = provider is not None and key in provider.runner_keys
+        if found := _turn_on(draft, catalog, key, paths, places, only_check=kept):
             enabled.append(found)
-        else:
+        elif not kept:
             for path in paths:
                 walk_to(draft.document, path[:-1]).pop(key, None)
     return enabled
 
 
 def _turn_on(
-    draft: Draft, catalog: Catalog, key: str, paths: list[KeyPath], places: Places
+    draft: Draft, catalog: Catalog, key: str, paths: list[KeyPath], places: Places, only_check: bool
 ) -> tuple[Plugin, Runner] | None:
     document = draft.document
     wanted = [p for p in paths if not suggestions.asks_for_nothing(key, walk_to(document, p))]
@@ -103,7 +109,7 @@ def _turn_on(
         schema = runner.schema if len(path) == 1 else runner.node_type_schema
         check_block(draft, owner, path, schema, places)
     draft.sweep()
-    if not draft.sound((key,), *paths):
+    if only_check or not draft.sound((key,), *paths):
         return None
     shown = {key: {}, **copy.deepcopy(document)}
     if not draft.ask(owner.name, (key,), lambda: runner.enabled(shown)):

@@ -46,7 +46,8 @@ def bundle_paths(folder: Path) -> list[Path]:
 
 
 def hooks_for(bundle: Bundle, folder: Path) -> Hooks:
-    config = build_config(bundle.document, bundle.runners)
+    mounts = tuple(Mount(m.target, os.path.expanduser(m.source)) for m in bundle.mounts)
+    config = replace(build_config(bundle.document, bundle.runners), file_mounts=mounts)
     state_dir = Path(bundle.state_dir) if bundle.state_dir else folder
     ssh = SshAccess(
         config.auth, state_dir, cluster_key=folder / names.KEY, extra_public_keys=bundle.public_keys

@@ -114,7 +114,7 @@ class Blueprint:
             resources = conventions.plain_numbers(node_type.resources)
             start = [recipe.start, resources, dict(node_type.labels), self.config.token_auth]
             self._fingerprints[key] = Fingerprint(
-                launch=digest(dict(node_type.node_config)),
+                launch=digest(dict(self._machine_settings(node_type, head))),
                 initialization=digest(recipe.initialization),
                 setup=digest(recipe.setup),
                 start=digest([*start, self._runner_settings(node_type, head)]),
@@ -123,6 +123,10 @@ class Blueprint:
 
     def drift(self, node: Node) -> Drift:
         return self.fingerprint(self.type_of(node), head=node.is_head).drift(node)
+
+    def _machine_settings(self, node_type: NodeType, head: bool) -> Mapping[str, object]:
+        settings = self.hooks.provider.settings
+        return settings(self.config, node_type, head) if settings else node_type.node_config
 
     def _runner_settings(self, node_type: NodeType, head: bool) -> Mapping[str, object]:
         return {

@@ -187,7 +187,7 @@ def moorage_prepare_host(
     Called on all, after the initialization commands and before the mounts and setup commands,
     whenever Ray is about to be started on the host. A new id makes the setup commands run again;
     `~/.moorage` in that place must outlive it. It must be safe to repeat. An error fails the
-    node's setup.
+    node's setup. In `env`, the resources and labels are also spelt out as Ray's variables.
     """
 
 
@@ -210,7 +210,8 @@ def moorage_release_host(
     """Undo `moorage_prepare_host` on a machine that outlives its node.
 
     Called on all, after Ray has been stopped and before the node is terminated. It must be safe
-    to repeat, also on a host that was never prepared. An error is reported and the node still goes.
+    to repeat, also on a host that was never prepared. An error is reported, and `down` then keeps
+    the node for another try.
     """
 
 

@@ -71,7 +71,7 @@ def decide(
         n for n in intent.restarts if mode == "allowed" and n in drifts and drifts[n].machine
     ]
     if replaced:
-        intent.will("replace", count_of(len(replaced), "worker"), "node_config changed")
+        intent.will("replace", count_of(len(replaced), "worker"), "machine changed")
     if restarted := len(intent.restarts) - len(replaced):
         intent.will("restart", count_of(restarted, "worker"), "whatever runs there will end")
     if mode != "allowed":
@@ -101,7 +101,7 @@ def _for_idle_head(intent: Intent, blueprint: Blueprint, head: Node | None) -> N
         intent.will("create", f"a head of type {blueprint.head_type.name}")
     elif machine_changed:
         intent.create = True
-        intent.will("replace", f"the head {head.name}", "its node_config changed")
+        intent.will("replace", f"the head {head.name}", "its machine changed")
     elif head.state is NodeState.STOPPED:
         intent.create = True
         intent.will("resume", f"the head {head.name}", "it is stopped")
@@ -128,7 +128,7 @@ def _for_live_head(
         intent.will("restart", subject, "all running jobs will end")
     elif mode == "allowed" and drift.machine:
         intent.create, intent.work = True, EVERYTHING
-        intent.will("replace", subject, "its node_config changed; all running jobs will end")
+        intent.will("replace", subject, "its machine changed; all running jobs will end")
     elif mode == "allowed" and (drift or not workers_wait):
         intent.work = ordered_work(head, drift, files_digest)
         because = f"its {drift}; " if drift else ""

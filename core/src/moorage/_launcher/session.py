@@ -5,6 +5,7 @@ from __future__ import annotations
 import fcntl
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 
 from moorage._events.bus import Events
 from moorage._hooks.blueprint import Blueprint
@@ -32,7 +33,8 @@ class Session:
     @classmethod
     def open(cls, config: ClusterConfig, catalog: Catalog, events: Events) -> Session:
         folder = state_dir(config)
-        context = Context(config, folder, SshAccess(config.auth, folder))
+        announce = partial(events.emit, "provider")
+        context = Context(config, folder, SshAccess(config.auth, folder), announce=announce)
         return cls(Hooks(context, catalog), events)
 
     def warn(self, message: str, node: str | None = None) -> None:

@@ -54,7 +54,7 @@ class Drift:
 
     def __str__(self) -> str:
         changes = {
-            "node_config": self.machine,
+            "machine": self.machine,
             "initialization commands": self.initialization,
             "setup commands": self.setup,
             "start commands or environment": self.start,

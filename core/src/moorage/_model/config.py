@@ -69,6 +69,7 @@ class ClusterConfig:
     token_auth: bool = True
     external_controller: bool = False
     file_mounts: tuple[Mount, ...] = ()
+    """Their sources are on the machine that this process runs on."""
     runners: tuple[str, ...] = ()
     """The runners that the file turns on."""
     plugins: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)

@@ -26,6 +26,8 @@ class Context:
     """True in a controller that runs on the head, inside the cluster's network."""
     prepared: Document = field(default_factory=dict, repr=False)
     """In a controller, what `moorage_prepare_cluster` returned."""
+    announce: Callable[[str], object] = field(default=lambda step: None, repr=False)
+    """Tells a waiting user which slow step begins, such as making a network."""
 
 
 def _no_defaults(document: Document) -> Document:
@@ -52,6 +54,12 @@ class Provider:
     the top-level keys that it may lack."""
     check: Callable[[ClusterConfig], Iterable[Problem]] = _no_problems
     """Finds, offline, the mistakes that a schema cannot."""
+    runner_keys: tuple[str, ...] = ()
+    """Runners' keys that it reads itself. They are checked and stay in the document, as written,
+    and those runners stay off."""
+    settings: Callable[[ClusterConfig, NodeType, bool], Document] | None = None
+    """Given a node's type and whether it is the head, returns what its machine is made from. When
+    that changes the node is replaced. By default it is the type's `node_config`."""
     list_interval_s: float = 5
     """The controller lists nodes, and polls each operation, no more often than this. It lists
     so often only just after a change."""

@@ -67,7 +67,7 @@ def _judge(worker: Worker, snapshot: Snapshot, timeouts: Timeouts) -> tuple[Verb
 
 def _ordered(worker: Worker) -> tuple[Verb, str] | None:
     if worker.restart is Restart.UP_TO_DATE and worker.drift.machine:
-        return Verb.TERMINATE, "`up --restart` was given, and its node_config changed"
+        return Verb.TERMINATE, "`up --restart` was given, and its machine changed"
     if worker.restart in (Restart.UP_TO_DATE, Restart.AS_IT_IS):
         return Verb.RESTART, "`up` was asked to restart it"
     return None
