@@ -1,0 +1,166 @@
+"""One command that runs through the engine's exec API."""
+
+from __future__ import annotations
+
+import os
+import selectors
+import socket
+import struct
+import time
+from contextlib import suppress
+from typing import Any
+
+from moorage.plugin import HostUnreachableError, ProviderError, Terminal
+from moorage_docker_runner._provider._engine import Engine
+
+_FRAME = struct.Struct(">B3xI")
+_START_S = 60
+_ASK_EVERY_S = 1
+# Docker holds back the first key of this sequence on a terminal. Its default starts with Ctrl-P.
+_DETACH_KEYS = "ctrl-^,ctrl-@,ctrl-],ctrl-@,ctrl-^"
+
+# The command waits for a line, so that its terminal has a size, and so that none of its output
+# comes with the HTTP response, in whose buffer it would be lost.
+_GREETING = b"moorage-pid "
+_PRELUDE = f"""read -r _; echo {_GREETING.decode()}$$
+cd 2>/dev/null; export USER="${{USER:-$(id -un 2>/dev/null)}}"
+"""
+
+
+class ExecChannel:
+    def __init__(
+        self, engine: Engine, container: str, name: str, text: str, terminal: Terminal | None
+    ) -> None:
+        self._engine = engine
+        self._container = container
+        self._name = name
+        self._has_terminal = terminal is not None
+        self._unframed = bytearray()
+        self._early = (b"", b"")
+        self._output_ended = self._input_ended = self._closed = False
+        self._code: int | None = None
+        self._pid = 0
+        self._asked = time.monotonic()
+        self._id, self._socket = self._start(_PRELUDE + text, terminal)
+        try:
+            if terminal:
+                self.resize(terminal)
+            self._greet()
+        except BaseException:
+            self.close()
+            raise
+
+    def send(self, data: bytes) -> None:
+        self._socket.sendall(data)
+
+    def end_input(self) -> None:
+        self._input_ended = True
+        # On a terminal, Docker would end the output too.
+        if not self._has_terminal:
+            with suppress(OSError):
+                self._socket.shutdown(socket.SHUT_WR)
+
+    def receive(self, timeout_s: float) -> tuple[bytes, bytes] | None:
+        early, self._early = self._early, (b"", b"")
+        if any(early):
+            return early
+        if self._output_ended or self._closed:
+            return None
+        try:
+            with selectors.PollSelector() as readable:
+                readable.register(self._socket, selectors.EVENT_READ)
+                if not readable.select(timeout_s):
+                    return b"", b""
+            data = self._socket.recv(1 << 18)
+        except (OSError, ValueError):
+            data = b""  # A reset follows input that was not read. `wait` tells the rest.
+        if not data:
+            self._output_ended = True
+            return None
+        return (data, b"") if self._has_terminal else self._unframe(data)
+
+    def wait(self, timeout_s: float) -> int | None:
+        deadline = time.monotonic() + timeout_s
+        while self._code is None:
+            # The output ends soon after the command, so until then there is little need to ask.
+            if self._output_ended or time.monotonic() - self._asked > _ASK_EVERY_S:
+                self._code = self._exit_code()
+                self._asked = time.monotonic()
+            if self._code is not None or time.monotonic() >= deadline:
+                break
+            time.sleep(0.02)
+        return self._code
+
+    def resize(self, terminal: Terminal) -> None:
+        with suppress(ProviderError), self._engine.calling("resize a terminal") as api:
+            api.exec_resize(self._id, height=terminal.rows, width=terminal.columns)
+
+    def close(self) -> None:
+        if self._closed:
+            return
+        self._closed = True
+        with suppress(OSError):
+            self._socket.shutdown(socket.SHUT_RDWR)
+        self._socket.close()
+        # Docker does not tell a command that its caller has gone, except by ending its input.
+        if self._pid and self._code is None and (self._has_terminal or self._input_ended):
+            with suppress(ProviderError, HostUnreachableError):
+                self._signal("HUP" if self._has_terminal else "PIPE")
+
+    def _start(self, text: str, terminal: Terminal | None) -> tuple[str, socket.socket]:
+        try:
+            with self._engine.calling(f"run a command in {self._name}") as api:
+                id_ = api.exec_create(
+                    self._container,
+                    ["sh", "-c", text],
+                    stdin=True,
+                    tty=self._has_terminal,
+                    environment={"TERM": terminal.kind} if terminal else None,
+                    detach_keys=_DETACH_KEYS,
+                )["Id"]
+                taken: Any = api.exec_start(id_, tty=self._has_terminal, socket=True)
+                own = socket.socket(fileno=os.dup(taken.fileno()))
+                taken._response.close()
+        except ProviderError as error:
+            raise HostUnreachableError(error.cause, error.fix) from None
+        own.setblocking(True)
+        return id_, own
+
+    def _greet(self) -> None:
+        with suppress(OSError):
+            self.send(b"\n")
+        out, err, deadline = b"", b"", time.monotonic() + _START_S
+        while b"\n" not in out.partition(_GREETING)[2]:
+            output = self.receive(1) if time.monotonic() < deadline else None
+            if output is None:
+                said = (out + err).decode(errors="replace").strip() or "it did not answer"
+                raise HostUnreachableError(f"Could not start a shell in {self._name}: {said}")
+            out, err = out + output[0], err + output[1]
+        pid, _, rest = out.partition(_GREETING)[2].partition(b"\n")
+        self._pid, self._early = int(pid), (rest, err)
+
+    def _unframe(self, data: bytes) -> tuple[bytes, bytes]:
+        pending, out, err = self._unframed, bytearray(), bytearray()
+        pending += data
+        while len(pending) >= _FRAME.size:
+            stream, size = _FRAME.unpack_from(pending)
+            if len(pending) < (end := _FRAME.size + size):
+                break
+            (out if stream == 1 else err).extend(pending[_FRAME.size : end])
+            del pending[:end]
+        return bytes(out), bytes(err)
+
+    def _exit_code(self) -> int | None:
+        try:
+            with self._engine.calling(f"follow a command in {self._name}") as api:
+                state = api.exec_inspect(self._id)
+        except ProviderError as error:
+            raise HostUnreachableError(error.cause, error.fix) from None
+        code: int | None = state["ExitCode"]
+        return None if state["Running"] else code
+
+    def _signal(self, name: str) -> None:
+        if self._exit_code() is None:
+            with self._engine.calling("end a command") as api:
+                kill = ["bash", "-c", f"kill -{name} -- -{self._pid}"]
+                api.exec_start(api.exec_create(self._container, kill)["Id"], detach=True)

@@ -1,0 +1,66 @@
+"""Finding and pulling images."""
+
+from __future__ import annotations
+
+import re
+from contextlib import suppress
+
+from moorage.plugin import (
+    BadRequestError,
+    NoPermissionError,
+    NotFoundError,
+    ProviderError,
+    ThrottledError,
+    TransientError,
+)
+from moorage_docker_runner._provider._engine import Engine
+
+
+def local_id(engine: Engine, image: str) -> str | None:
+    with suppress(NotFoundError), engine.calling(f"look for the image {image}") as api:
+        return str(api.inspect_image(image)["Id"])
+    return None
+
+
+def obtain(engine: Engine, image: str, *, always_pull: bool = False) -> str:
+    """Return an image's id, after pulling it with the user's credentials if need be."""
+    found = None if always_pull else local_id(engine, image)
+    if found is None:
+        _pull(engine, image)
+        found = local_id(engine, image)
+    if found is None:
+        raise TransientError(f"The pull of {image} ended early.")
+    return found
+
+
+def _pull(engine: Engine, image: str) -> None:
+    from docker.errors import APIError, DockerException
+
+    engine.announce(f"pulling {image}")
+    with engine.calling(f"pull {image}") as api:
+        try:
+            for report in api.pull(image, stream=True, decode=True):
+                if "error" in report:
+                    raise _failure(image, report["error"])
+        except APIError as error:
+            raise _failure(image, str(error.explanation)) from None
+        except DockerException as error:
+            fix = "Check the image's name, and the credential helpers in ~/.docker/config.json."
+            raise BadRequestError(f"Could not pull {image}: {error}", fix) from None
+
+
+def _failure(image: str, said: str) -> ProviderError:
+    words = said.replace(image, "").lower()
+    if "toomanyrequests" in words:
+        return ThrottledError(f"The registry limits pulls of {image}: {said}", "Log in, or wait.")
+    if re.search("denied|unauthorized|no basic auth|authentication required|forbidden", words):
+        return NoPermissionError(
+            f"The registry refused to give out {image}: {said}",
+            "Check the name, and run `docker login` for its registry.",
+        )
+    if re.search("manifest unknown|not found|no matching manifest|invalid reference", words):
+        return BadRequestError(
+            f"The image {image} does not exist: {said}",
+            "Check its name and tag. For one that you build here, leave out pull_before_run.",
+        )
+    return TransientError(f"Could not pull {image}: {said}")

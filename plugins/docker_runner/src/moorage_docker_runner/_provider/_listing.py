@@ -1,0 +1,72 @@
+"""From the engine's list of containers to nodes."""
+
+from __future__ import annotations
+
+import json
+import time
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from moorage.plugin import Host, Node, NodeState
+from moorage_docker_runner._provider import _labels as labels
+from moorage_docker_runner._provider._engine import Engine
+
+Container = Mapping[str, Any]
+
+# A container that has waited so long to be started was left by a launch that was killed.
+_ABANDONED_S = 120
+
+
+def containers_of(engine: Engine, cluster: str, node: str | None = None) -> list[Container]:
+    with engine.calling("list the containers") as api:
+        found = api.containers(all=True, filters=labels.only(cluster, node))
+    # An image that was committed from a node passes its labels on to strangers.
+    network = labels.network_name(cluster)
+    return [entry for entry in found if entry["HostConfig"]["NetworkMode"] == network]
+
+
+def by_node(containers: Sequence[Container]) -> dict[str, list[Container]]:
+    nodes: dict[str, list[Container]] = {}
+    members = [entry for entry in containers if labels.readable(entry["Labels"]).get(labels.NODE)]
+    for container in sorted(members, key=index_of):
+        nodes.setdefault(container["Labels"][labels.NODE], []).append(container)
+    return nodes
+
+
+def index_of(container: Container) -> int:
+    return int(container["Labels"][labels.HOST])
+
+
+def node_of(name: str, containers: Sequence[Container], later_tags: Mapping[str, str]) -> Node:
+    state, detail = _state(containers)
+    return Node(
+        name,
+        state,
+        {**json.loads(containers[0]["Labels"][labels.TAGS]), **later_tags},
+        tuple(Host(index_of(container), _address(container)) for container in containers),
+        detail=detail,
+        data={"containers": {str(index_of(entry)): entry["Id"] for entry in containers}},
+    )
+
+
+def _address(container: Container) -> str | None:
+    networks = (container.get("NetworkSettings") or {}).get("Networks") or {}
+    return networks.get(container["HostConfig"]["NetworkMode"], {}).get("IPAddress") or None
+
+
+def _state(containers: Sequence[Container]) -> tuple[NodeState, str]:
+    words = {entry["State"]: f"{entry['Names'][0][1:]}: {entry['Status']}" for entry in containers}
+    if words.keys() == {"removing"}:
+        return NodeState.TERMINATING, ""
+    for ended in ("exited", "dead", "removing"):
+        if ended in words:
+            return NodeState.LOST, words[ended]
+    if "created" in words:
+        if time.time() - max(entry["Created"] for entry in containers) > _ABANDONED_S:
+            return NodeState.LOST, "its launch was interrupted"
+        return NodeState.STARTING, ""
+    # None is started until all exist.
+    if len(containers) < int(containers[0]["Labels"][labels.HOSTS]):
+        return NodeState.LOST, "one of its containers was removed"
+    words.pop("running", None)
+    return (NodeState.UNREACHABLE, "; ".join(words.values())) if words else (NodeState.RUNNING, "")
