@@ -1,1 +1,35 @@
-"""What the plugin offers."""
+"""The entry point."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from moorage.plugin import ClusterConfig, Context, Problem, Provider, hookimpl
+from moorage_gcp_tpu import _cluster_file
+
+
+@hookimpl
+def moorage_providers() -> Iterable[Provider]:
+    return [
+        Provider(
+            name="gcp",
+            factory=_make_provider,
+            schema=_cluster_file.SCHEMA,
+            node_config_schema=_cluster_file.NODE_CONFIG_SCHEMA,
+            defaults=_cluster_file.defaults,
+            check=_check,
+            list_interval_s=2,
+        )
+    ]
+
+
+def _make_provider(context: Context) -> object:
+    from moorage_gcp_tpu._provider import Gcp
+
+    return Gcp(context)
+
+
+def _check(config: ClusterConfig) -> Iterable[Problem]:
+    from moorage_gcp_tpu._check import check
+
+    return check(config)

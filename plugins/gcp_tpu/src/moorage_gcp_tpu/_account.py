@@ -1,0 +1,126 @@
+"""The service account under which the head launches workers."""
+
+from __future__ import annotations
+
+import time
+
+from moorage.plugin import (
+    BadRequestError,
+    ClusterConfig,
+    Node,
+    NoPermissionError,
+    NotFoundError,
+)
+from moorage_gcp_tpu import _cluster_file as file
+from moorage_gcp_tpu._api import Api, Json
+from moorage_gcp_tpu._errors import BusyError, ExistsError, grant_command
+from moorage_gcp_tpu._fleet import Notes
+
+_RAYS, _OURS = "ray-autoscaler-sa-v1", "moorage-head"
+_ACCOUNT_KEYS = {"serviceAccounts", "serviceAccount"}
+_WIDER_ROLES = {"compute.instanceAdmin.v1": ("compute.admin",)}
+_SPREAD_S = 120
+"""How long a new account may take to be known everywhere."""
+
+
+def set_up_account(api: Api, config: ClusterConfig, head: Node | None) -> str | None:
+    """Return the account for a new head, or None if the file names one."""
+    if config.node_types[config.head_node_type].node_config.keys() & _ACCOUNT_KEYS:
+        return None
+    domain, _, project = api.project.rpartition(":")
+    suffix = f"{project}.{domain}" if domain else project
+    emails = [f"{name}@{suffix}.iam.gserviceaccount.com" for name in (_RAYS, _OURS)]
+    email = Notes.of(head).account if head else ""
+    if email and email not in emails:
+        return email
+    email = email or next((email for email in emails if _exists(api, email)), "")
+    if new := not email:
+        email = emails[1]
+        _create(api)
+    deadline, pause_s = time.monotonic() + _SPREAD_S, 0.1
+    while True:
+        try:
+            _grant(api, email, _needed_roles(config), new=new)
+            return email
+        except (BusyError, BadRequestError) as error:
+            passing = isinstance(error, BusyError | ExistsError) or "not exist" in error.cause
+            if not passing or time.monotonic() > deadline:
+                raise
+        time.sleep(pause_s)
+        pause_s = min(2 * pause_s, 5)
+
+
+def _needed_roles(config: ClusterConfig) -> list[str]:
+    settings = [node_type.node_config for node_type in config.node_types.values()]
+    slices = any(map(file.is_slice, settings))
+    # A slice always runs as some account, and a VM only if it is given one.
+    acts = slices or any(s.keys() & {*_ACCOUNT_KEYS, "sourceInstanceTemplate"} for s in settings)
+    wanted = {"compute.instanceAdmin.v1": True, "iam.serviceAccountUser": acts, "tpu.admin": slices}
+    return [role for role, needed in wanted.items() if needed]
+
+
+def _exists(api: Api, email: str) -> bool:
+    name = f"projects/{api.project}/serviceAccounts/{email}"
+    try:
+        return not api.call("iam", "projects.serviceAccounts.get", name=name).get("disabled")
+    except NotFoundError:
+        return False
+    except NoPermissionError as error:
+        raise _with_way_round(error) from None
+
+
+def _create(api: Api) -> None:
+    body = {"accountId": _OURS, "serviceAccount": {"displayName": "Heads of Moorage clusters"}}
+    try:
+        api.call(
+            "iam", "projects.serviceAccounts.create", name=f"projects/{api.project}", body=body
+        )
+    except ExistsError:
+        pass
+    except NoPermissionError as error:
+        raise _with_way_round(error) from None
+
+
+def _grant(api: Api, email: str, roles: list[str], *, new: bool) -> None:
+    member = f"serviceAccount:{email}"
+    try:
+        # An older version would drop the conditions of other people's bindings.
+        policy = _policy(api, "getIamPolicy", {"options": {"requestedPolicyVersion": 3}})
+    except NoPermissionError as error:
+        if new:
+            raise _ungranted(api, member, roles, error) from None
+        return  # Using an account that someone else set up takes no right to inspect it.
+    bindings = policy.setdefault("bindings", [])
+    plain = {b["role"].removeprefix("roles/"): b for b in bindings if "condition" not in b}
+    held = {role for role, binding in plain.items() if member in binding.get("members", ())}
+    missing = [r for r in roles if not held & {r, *_WIDER_ROLES.get(r, ()), "editor", "owner"}]
+    if not missing:
+        return
+    for role in missing:
+        if role in plain:
+            plain[role].setdefault("members", []).append(member)
+        else:
+            bindings.append({"role": f"roles/{role}", "members": [member]})
+    try:
+        _policy(api, "setIamPolicy", {"policy": policy})
+    except NoPermissionError as error:
+        raise _ungranted(api, member, missing, error) from None
+
+
+def _policy(api: Api, verb: str, body: Json) -> Json:
+    return api.call("cloudresourcemanager", f"projects.{verb}", resource=api.project, body=body)
+
+
+def _ungranted(
+    api: Api, member: str, roles: list[str], error: NoPermissionError
+) -> NoPermissionError:
+    if "services enable" in error.fix:
+        return error
+    commands = "".join(f"\n  {grant_command(api.project, member, role)}" for role in roles)
+    cause = f"The head's account lacks roles, and you may not grant them. {error.cause}"
+    return NoPermissionError(cause, f"Have an owner run:{commands}")
+
+
+def _with_way_round(error: NoPermissionError) -> NoPermissionError:
+    way = "Or name an account under serviceAccounts in the head's node_config."
+    return NoPermissionError(error.cause, f"{error.fix} {way}")

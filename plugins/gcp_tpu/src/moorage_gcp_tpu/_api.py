@@ -1,0 +1,156 @@
+"""Requests to Google, from any thread, with deadlines, a budget and typed errors."""
+
+from __future__ import annotations
+
+import functools
+import json
+import threading
+import time
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+from moorage.plugin import (
+    BadRequestError,
+    Context,
+    NoPermissionError,
+    NotFoundError,
+    ProviderError,
+    ThrottledError,
+    TransientError,
+)
+from moorage_gcp_tpu._budget import Budget
+from moorage_gcp_tpu._cluster_file import APIS
+from moorage_gcp_tpu._credentials import Identity, identify
+from moorage_gcp_tpu._errors import LOG_IN, Caller, Failure
+
+Json = dict[str, Any]
+
+_TIMEOUT_S = 45
+_BUILDING = threading.Lock()
+
+
+class Api:
+    """Nothing is imported or looked up before the first request."""
+
+    def __init__(self, context: Context) -> None:
+        self._settings = context.config.provider
+        self._project = self._settings.get("project_id") or context.prepared.get("project_id")
+        self._budgets = {api: Budget(api) for api in APIS}
+        # Threads that share one httplib2 connection get each other's answers.
+        self._thread = threading.local()
+
+    @functools.cached_property
+    def _identity(self) -> Identity:
+        return identify(self._settings.get("gcp_credentials"))
+
+    @property
+    def project(self) -> str:
+        if project := self._project or self._identity.project:
+            return str(project)
+        raise BadRequestError("The credentials name no project.", "Set provider.project_id.")
+
+    def compute(self, method: str, **arguments: Any) -> Json:
+        return self.call("compute", method, **{"project": self.project, **arguments})
+
+    def tpu(self, method: str, **arguments: Any) -> Json:
+        return self.call("tpu", f"projects.locations.{method}", **arguments)
+
+    def pages(self, api: str, method: str, **arguments: Any) -> Iterator[Json]:
+        token = None
+        while True:
+            try:
+                page = self.call(api, method, pageToken=token, **arguments)
+            except NotFoundError as error:
+                raise BadRequestError(error.cause, "Check project_id and the zones.") from None
+            yield page
+            if not (token := page.get("nextPageToken")):
+                return
+
+    def call(self, api: str, method: str, **arguments: Any) -> Json:
+        """Call a method by its dotted name, such as `instances.get`."""
+        from google.auth.exceptions import RefreshError
+        from googleapiclient.errors import HttpError
+
+        http = self._http()
+        path, _, verb = method.rpartition(".")
+        with _BUILDING:
+            collection = _collection(api, self._endpoint(api), path)
+        try:
+            request = getattr(collection, verb)(**arguments)
+        except TypeError as error:
+            raise BadRequestError(f"Google's {api} API would refuse this: {error}") from None
+        time.sleep(self._budgets[api].take())
+        try:
+            answer = request.execute(http=http)
+        except HttpError as error:
+            reading = verb.lower().startswith(("get", "list", "aggregated"))
+            raise self.typed(api, _failure_of(error), reading=reading) from None
+        except Exception as error:
+            http.close()
+            self._thread.http = None
+            said = self._identity.masked(f"{type(error).__name__}: {error}")
+            if isinstance(error, RefreshError) and not error.retryable:
+                raise NoPermissionError(f"Google refused the credentials. {said}", LOG_IN) from None
+            raise TransientError(f"Google's {api} API did not answer. {said}") from None
+        if not isinstance(answer, dict):
+            raise TransientError(f"The answer of Google's {api} API is not JSON.")
+        return answer
+
+    def typed(self, api: str, failure: Failure, *, reading: bool = False) -> ProviderError:
+        failure = replace(failure, message=self._identity.masked(failure.message))
+        error = failure.typed(Caller(api, self.project, self._identity.member), reading=reading)
+        if isinstance(error, ThrottledError):
+            self._budgets[api].empty()
+        return error
+
+    def _http(self) -> Any:
+        if getattr(self._thread, "http", None) is None:
+            import httplib2
+            from google_auth_httplib2 import AuthorizedHttp
+
+            plain = httplib2.Http(timeout=_TIMEOUT_S)
+            # A bare token cannot be renewed, and trying would hide why Google refused it.
+            bare = self._settings.get("gcp_credentials", {}).get("type") == "credentials_token"
+            self._thread.http = AuthorizedHttp(
+                self._identity.credentials, plain, max_refresh_attempts=0 if bare else 1
+            )
+        return self._thread.http
+
+    def _endpoint(self, api: str) -> str | None:
+        setting = self._settings.get("api_endpoint", {})
+        if isinstance(setting, str):
+            return f"{setting.rstrip('/')}/{api}/{'v1/' if api == 'compute' else ''}"
+        if api not in setting:
+            return None
+        root = setting[api].rstrip("/")
+        return f"{root.removesuffix('/compute/v1')}/compute/v1/" if api == "compute" else f"{root}/"
+
+
+@functools.lru_cache(maxsize=64)
+def _collection(api: str, endpoint: str | None, path: str) -> Any:
+    """The SDK builds a collection's methods anew each time that it is asked for it."""
+    if path:
+        parent, _, name = path.rpartition(".")
+        return getattr(_collection(api, endpoint, parent), name)()
+    import httplib2
+    from googleapiclient.discovery import build_from_document
+
+    options = {"api_endpoint": endpoint}
+    return build_from_document(_document(api), http=httplib2.Http(), client_options=options)
+
+
+@functools.cache
+def _document(api: str) -> Any:
+    from googleapiclient.discovery_cache import get_static_doc
+
+    return json.loads(get_static_doc(api, "v2" if api == "tpu" else "v1"))
+
+
+def _failure_of(error: Any) -> Failure:
+    try:
+        failure = Failure.read(json.loads(error.content)["error"], error.resp.status)
+    except (ValueError, KeyError, TypeError, AttributeError):
+        failure = Failure(error.resp.status, f"{error.resp.status} {error.resp.reason}")
+    wait = error.resp.get("retry-after", "")
+    return replace(failure, retry_after_s=float(wait) if wait.isdecimal() else None)

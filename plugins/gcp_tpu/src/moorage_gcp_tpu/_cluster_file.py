@@ -1,0 +1,177 @@
+"""This provider's part of a cluster file: its keys, their defaults and their loose forms."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from moorage.plugin import ClusterConfig, NodeType
+
+APIS = ("compute", "tpu", "iam", "cloudresourcemanager")
+DEFAULT_USER = "ubuntu"
+OWN_KEYS = ("availability_zone", "queued_resource")
+"""The keys of `node_config` that are not Google's."""
+
+_TEXT = {"type": "string"}
+_MAP = {"type": "object"}
+_MAPS = {"type": "array", "items": _MAP}
+_ZONES = {
+    "type": ["string", "array"],
+    "items": _TEXT,
+    "description": "Zones, best first, as a list or separated by commas.",
+}
+
+SCHEMA = {
+    "type": "object",
+    "properties": {
+        "project_id": {"type": ["string", "null"], "description": "By default the credentials'."},
+        "region": {**_TEXT, "description": "Not needed, since each zone names its region."},
+        "availability_zone": _ZONES,
+        "cache_stopped_nodes": {"type": "boolean", "description": "Stop nodes, for reuse."},
+        "use_internal_ips": {"type": "boolean", "description": "Do without external addresses."},
+        "gcp_credentials": {
+            "type": "object",
+            "description": "Used instead of the application default credentials.",
+            "properties": {
+                "type": {"enum": ["service_account", "credentials_token"]},
+                "credentials": {"type": ["string", "object"]},
+            },
+            "required": ["type", "credentials"],
+        },
+        "api_endpoint": {
+            "type": ["string", "object"],
+            "description": "One base URL for all APIs, or a root URL for each.",
+            "properties": dict.fromkeys(APIS, _TEXT),
+            "additionalProperties": False,
+        },
+    },
+}
+NODE_CONFIG_SCHEMA = {
+    "type": "object",
+    "properties": {
+        "availability_zone": _ZONES,
+        "queued_resource": {
+            "type": ["boolean", "object"],
+            "description": "Wait for the slice in Google's queue.",
+            "properties": {
+                "timeout_minutes": {"type": "number", "exclusiveMinimum": 0},
+                "reservation": _TEXT,
+            },
+            "additionalProperties": False,
+        },
+        "machineType": _TEXT,
+        "sourceInstanceTemplate": _TEXT,
+        "acceleratorType": _TEXT,
+        "acceleratorConfig": {
+            "type": "object",
+            "properties": {"type": _TEXT, "topology": _TEXT},
+            "required": ["type", "topology"],
+        },
+        "runtimeVersion": _TEXT,
+        "guestAccelerators": {
+            "type": "array",
+            "items": {
+                "type": "object",
+                "properties": {
+                    "acceleratorType": _TEXT,
+                    "acceleratorCount": {"type": "integer", "minimum": 0},
+                },
+                "required": ["acceleratorType", "acceleratorCount"],
+            },
+        },
+        "disks": {"type": "array", "items": {**_MAP, "properties": {"initializeParams": _MAP}}},
+        "scheduling": {"type": ["object", "array"], "items": _MAP},
+        "metadata": {
+            "type": "object",
+            "properties": {"items": {"type": "array", "items": {**_MAP, "required": ["key"]}}},
+        },
+        **dict.fromkeys(("labels", "schedulingConfig", "networkConfig", "serviceAccount"), _MAP),
+        **dict.fromkeys(("networkInterfaces", "networkConfigs", "serviceAccounts"), _MAPS),
+    },
+}
+
+_SETUP_COMMANDS = [
+    # Google's deep learning images keep their Python here.
+    "if [ -d /opt/conda/bin ] && ! grep -qs 'PATH=\"/opt/conda/bin' ~/.bashrc; then "
+    "echo 'export PATH=\"/opt/conda/bin:$PATH\"' >> ~/.bashrc; fi",
+    "command -v ray >/dev/null || python3 -m pip --version >/dev/null 2>&1 || "
+    "{ sudo apt-get update && sudo apt-get -o DPkg::Lock::Timeout=300 install -y python3-pip; }",
+    "command -v ray >/dev/null || python3 -m pip install 'ray[default]'",
+]
+
+
+def defaults(document: Mapping[str, Any]) -> dict[str, Any]:
+    """The names and sizes are Ray's, since files and running clusters rely on them."""
+    small = {"machineType": "n1-standard-2"}
+    return {
+        "auth": {"ssh_user": DEFAULT_USER},
+        "head_node_type": "ray_head_default",
+        "available_node_types": {
+            "ray_head_default": {"node_config": small},
+            "ray_worker_small": {"node_config": {**small, "scheduling": {"preemptible": True}}},
+        },
+        "setup_commands": _SETUP_COMMANDS,
+    }
+
+
+def zones_of(config: ClusterConfig, node_type: NodeType) -> tuple[str, ...]:
+    own = node_type.node_config.get("availability_zone")
+    return split_zones(own or config.provider.get("availability_zone", ""))
+
+
+def split_zones(written: str | list[str]) -> tuple[str, ...]:
+    names = written.split(",") if isinstance(written, str) else written
+    return tuple(dict.fromkeys(filter(None, map(str.strip, names))))
+
+
+def region_of(zone: str) -> str:
+    return zone.rpartition("-")[0]
+
+
+def last_part(path: str) -> str:
+    return path.rpartition("/")[2]
+
+
+def ssh_user(config: ClusterConfig) -> str:
+    return str(config.auth.get("ssh_user") or DEFAULT_USER)
+
+
+def is_slice(node_config: Mapping[str, Any]) -> bool:
+    chips = "acceleratorType" in node_config or "acceleratorConfig" in node_config
+    return chips and "machineType" not in node_config
+
+
+def scheduling_of(resource: Mapping[str, Any]) -> dict[str, Any]:
+    """Read a VM's or a slice's scheduling, which Ray's files often write as a list of maps."""
+    written = resource.get("scheduling") or resource.get("schedulingConfig") or {}
+    parts = written if isinstance(written, list) else [written]
+    return {key: value for part in parts for key, value in part.items()}
+
+
+def is_spot(resource: Mapping[str, Any]) -> bool:
+    scheduling = scheduling_of(resource)
+    model = scheduling.get("provisioningModel")
+    return bool(model == "SPOT" or scheduling.get("preemptible") or scheduling.get("spot"))
+
+
+def metadata_of(resource: Mapping[str, Any]) -> dict[str, str]:
+    """Read metadata that is a plain map, Compute Engine's list of items, or both."""
+    plain = dict(resource.get("metadata", {}))
+    items = {item["key"]: item.get("value", "") for item in plain.pop("items", ())}
+    for output_only in ("kind", "fingerprint"):
+        plain.pop(output_only, None)
+    return as_text({**items, **plain})
+
+
+def as_text(values: Mapping[str, Any]) -> dict[str, str]:
+    return {k: v if isinstance(v, str) else json.dumps(v) for k, v in values.items()}
+
+
+def queue_of(node_config: Mapping[str, Any]) -> Mapping[str, Any] | None:
+    written = node_config.get("queued_resource", False)
+    return written if isinstance(written, Mapping) else {} if written else None
+
+
+def queue_timeout_s(node_config: Mapping[str, Any]) -> float:
+    return 60 * float((queue_of(node_config) or {}).get("timeout_minutes", 24 * 60))

@@ -1,0 +1,151 @@
+"""Google's failures, typed by what the caller should do next."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from moorage.plugin import (
+    BadRequestError,
+    NoCapacityError,
+    NoPermissionError,
+    NotFoundError,
+    ProviderError,
+    QuotaError,
+    ThrottledError,
+    TransientError,
+)
+from moorage_gcp_tpu import _os_login
+
+LOG_IN = "Run `gcloud auth application-default login`, or renew provider.gcp_credentials."
+
+_HTTP_OF_RPC_CODE = {
+    3: 400, 5: 404, 6: 409, 7: 403, 8: 429, 9: 400, 11: 400, 12: 400, 16: 401,
+}  # fmt: skip
+_ROLE_OF_PERMISSION = {
+    "iam.serviceAccounts.actAs": "iam.serviceAccountUser",
+    "iam.serviceAccounts.get": "iam.serviceAccountUser",
+    "iam.serviceAccountUser": "iam.serviceAccountUser",
+    "compute.subnetworks.use": "compute.networkUser",
+    "serviceusage.services.use": "serviceusage.serviceUsageConsumer",
+}
+_ROLE_OF_API = {
+    "compute": "compute.instanceAdmin.v1",
+    "tpu": "tpu.admin",
+    "iam": "iam.serviceAccountAdmin",
+    "cloudresourcemanager": "resourcemanager.projectIamAdmin",
+}
+_SOLD_OUT = re.compile(
+    r"no more capacity|(insufficient|not enough|out of) capacity|stockout|enough resources"
+    r"|reservation.*(capacity|insufficient|available resources)",
+    re.I,
+)
+_OVER_QUOTA = re.compile(r"quota (limit|exceeded|')|(exceed|exhaust|insufficient)\w* quota", re.I)
+_BUSY = re.compile(r"unable to queue|is not ready|when state is|\b(PROVISION|SUSPEND|CREAT)ING\b")
+
+
+class BusyError(TransientError):
+    """The resource is changing, or has changed since it was read: read it and ask again."""
+
+
+class ExistsError(BadRequestError):
+    """The name is taken."""
+
+
+@dataclass(frozen=True)
+class Caller:
+    """Who asked which API, for the command that fixes a refusal."""
+
+    api: str
+    project: str
+    member: str
+
+
+@dataclass(frozen=True)
+class Failure:
+    status: int
+    message: str
+    reasons: frozenset[str] = frozenset()
+    """Google's codes, in lower case and without underscores, since its APIs spell them apart."""
+    retry_after_s: float | None = None
+
+    @classmethod
+    def read(cls, error: Mapping[str, Any], status: int | None = None) -> Failure:
+        """Read the error of a response or of an operation. Only a TPU's has no HTTP status."""
+        entries = [error, *error.get("errors", ()), *error.get("details", ())]
+        words = [entry.get(key) for entry in entries for key in ("reason", "code", "status")]
+        words += [entry.get("@type", "").rpartition(".")[2] for entry in entries]
+        reasons = {word.lower().replace("_", "") for word in words if isinstance(word, str)}
+        if status is None:
+            status = _HTTP_OF_RPC_CODE.get(error.get("code", 0), 500)
+            reasons |= {"exhausted"} if status == 429 else set()
+        messages = dict.fromkeys(entry["message"] for entry in entries if entry.get("message"))
+        return cls(status, " ".join(messages) or f"Error {status}.", frozenset(reasons))
+
+    def typed(self, caller: Caller, *, reading: bool = False) -> ProviderError:
+        """With `reading`, the request asked for no machine, so only its rate can be too much."""
+        said = "".join(filter(str.isprintable, " ".join(self.message.split())))[:1000]
+        cause = f"Google's {caller.api} API said: {said}"
+        if error := self._shortage(cause, caller, reading):
+            return error
+        if self._has("accessnotconfigured", "servicedisabled"):
+            command = f"gcloud services enable {caller.api}.googleapis.com"
+            return NoPermissionError(cause, f"Run `{command} --project {caller.project}`.")
+        if "requireoslogin" in said.lower():
+            return BadRequestError(f"{_os_login.CAUSE} {cause}", _os_login.FIX)
+        if "constraints/" in said:
+            return BadRequestError(cause, "Change node_config to fit the organisation's policy.")
+        if self.status == 401:
+            return NoPermissionError(cause, LOG_IN)
+        if self.status == 403 or self._has("serviceaccountaccessdenied"):
+            return NoPermissionError(cause, self._way_to_permission(caller))
+        if self.status == 404:
+            return NotFoundError(cause)
+        if self._has("alreadyexists", "resourcealreadyexists"):
+            return ExistsError(cause)
+        changing = self._has("resourcenotready", "conditionnotmet", "aborted") or _BUSY.search(said)
+        if self.status == 412 or (changing and self.status < 500):
+            return BusyError(cause)
+        if self.status == 409:
+            return ExistsError(cause)
+        if self.status >= 500 or self.status == 408:
+            return TransientError(cause)
+        return BadRequestError(cause)
+
+    def _shortage(self, cause: str, caller: Caller, reading: bool) -> ProviderError | None:
+        slow_down = ThrottledError(cause, retry_after_s=self.retry_after_s)
+        too_fast = self._has(
+            "ratelimitexceeded", "userratelimitexceeded", "resourceoperationrateexceeded"
+        )
+        # Google words a rate limit as a quota, and a 429 for a real quota may carry this reason.
+        if (too_fast and self.status != 429) or re.search("per (minute|second)", cause):
+            return slow_down
+        if reading:
+            return slow_down if self.status == 429 or self._has("quotaexceeded") else None
+        if any("poolexhausted" in reason for reason in self.reasons) or _SOLD_OUT.search(cause):
+            return NoCapacityError(cause, "Add zones to availability_zone, or try later.")
+        if self._has("quotaexceeded", "quotafailure") or _OVER_QUOTA.search(cause):
+            page = f"https://console.cloud.google.com/iam-admin/quotas?project={caller.project}"
+            return QuotaError(cause, f"Ask for more at {page}")
+        if self._has("exhausted"):
+            return NoCapacityError(cause)
+        return slow_down if self.status == 429 else None
+
+    def _way_to_permission(self, caller: Caller) -> str:
+        if "billing" in self.message.lower():
+            return f"Run `gcloud billing projects link {caller.project} --billing-account ID`."
+        if self._has("accesstokenscopeinsufficient"):
+            return "Give the machine that asks the scope cloud-platform, under serviceAccounts."
+        named = (role for name, role in _ROLE_OF_PERMISSION.items() if name in self.message)
+        role = next(named, _ROLE_OF_API[caller.api])
+        return f"Have an owner run `{grant_command(caller.project, caller.member, role)}`."
+
+    def _has(self, *reasons: str) -> bool:
+        return not self.reasons.isdisjoint(reasons)
+
+
+def grant_command(project: str, member: str, role: str) -> str:
+    command = f"gcloud projects add-iam-policy-binding {project}"
+    return f"{command} --member={member} --role=roles/{role}"

@@ -1,0 +1,160 @@
+"""The cluster's hooks."""
+
+from __future__ import annotations
+
+from collections.abc import Generator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from moorage.plugin import (
+    FINISHED,
+    BadRequestError,
+    Connection,
+    Context,
+    Host,
+    HostEnv,
+    Launch,
+    Leftover,
+    Machine,
+    Node,
+    NodeState,
+    NodeType,
+    NoPermissionError,
+    NotFoundError,
+    Operation,
+    hookimpl,
+)
+from moorage_gcp_tpu import _cluster_file as file
+from moorage_gcp_tpu import _os_login
+from moorage_gcp_tpu._access import Access
+from moorage_gcp_tpu._account import set_up_account
+from moorage_gcp_tpu._api import Api
+from moorage_gcp_tpu._census import Census
+from moorage_gcp_tpu._clean_up import clean_up
+from moorage_gcp_tpu._fleet import Fleet, Notes
+from moorage_gcp_tpu._machines import Machines
+from moorage_gcp_tpu._network import Subnetworks
+from moorage_gcp_tpu._operations import complete, start
+from moorage_gcp_tpu._shapes import Shape
+from moorage_gcp_tpu._slice_env import on_slice
+from moorage_gcp_tpu._slices import Slices
+from moorage_gcp_tpu._vm_request import Order
+from moorage_gcp_tpu._vms import Vms
+
+
+class Gcp:
+    def __init__(self, context: Context) -> None:
+        self._config = config = context.config
+        self._api = api = Api(context)
+        self._vms = Vms(api, config)
+        self._slices = Slices(api, config)
+        self._census = Census(config, self._vms, self._slices)
+        self._machines = Machines(api, config)
+        self._subnetworks = Subnetworks(api)
+        self._access = Access(context, self._fleet_of)
+        self._head_account: str | None = context.prepared.get("head_account")
+
+    @hookimpl
+    def moorage_list_nodes(self) -> Sequence[Node]:
+        return self._census.list()
+
+    @hookimpl
+    def moorage_describe_node_type(self, node_type: NodeType, offline: bool) -> Machine:
+        return self._machines.describe(node_type, offline=offline)
+
+    @hookimpl(wrapper=True)
+    def moorage_build_env(
+        self, node: Node, host: Host, node_type: NodeType
+    ) -> Generator[None, HostEnv, HostEnv]:
+        env = yield
+        settings = node_type.node_config
+        # A node that exists is what it is, whatever its type has become in the file.
+        if "notes" in node.data:
+            shape, spot = Notes.of(node).shape, Notes.of(node).spot
+        else:
+            shape = Shape.of(settings) if file.is_slice(settings) else None
+            spot = file.is_spot(settings)
+        variables = {**env.variables, "RAY_NODE_MARKET_TYPE": "spot" if spot else "on-demand"}
+        if node.zone:
+            variables["RAY_NODE_REGION"] = file.region_of(node.zone)
+        env = replace(env, variables=variables)
+        return on_slice(env, node, host, shape) if shape else env
+
+    @hookimpl
+    def moorage_create_node(self, launch: Launch) -> Operation:
+        if node := launch.resume:
+            fleet = self._fleet_of(node)
+            return start(
+                fleet.tag(node, {**launch.tags, **self._census.zone_labels()}),
+                fleet.add_keys(node, self._access.key_lines()),
+                fleet.start(node),
+            )
+        zone = launch.zone or file.zones_of(self._config, launch.node_type)[0]
+        order = Order(
+            name=launch.name,
+            project=self._api.project,
+            zone=zone,
+            tags=launch.tags,
+            zone_labels=self._census.zone_labels(),
+            key_lines=self._access.key_lines(),
+            subnetwork=partial(self._subnetworks.choose, file.region_of(zone), self._census.head),
+            external_ip=not self._config.provider.get("use_internal_ips"),
+            account=self._head_account if launch.is_head else None,
+        )
+        settings = launch.node_type.node_config
+        return start(
+            (self._slices if file.is_slice(settings) else self._vms).create(settings, order)
+        )
+
+    @hookimpl
+    def moorage_terminate_node(self, node: Node, purge: bool) -> Operation:
+        fleet = self._fleet_of(node)
+        if not purge and fleet.caches and Notes.of(node).can_stop:
+            if node.state is NodeState.RUNNING:
+                return start(fleet.stop(node))
+            if node.state in (NodeState.STOPPED, NodeState.TERMINATING):
+                return FINISHED
+        return start(fleet.delete(node))
+
+    @hookimpl
+    def moorage_tag_node(self, node: Node, tags: Mapping[str, str]) -> Operation:
+        return start(self._fleet_of(node).tag(node, tags))
+
+    @hookimpl
+    def moorage_connect_host(self, node: Node, host: Host) -> Connection:
+        return self._access.connect(node, host)
+
+    @hookimpl
+    def moorage_prepare_cluster(self) -> Mapping[str, Any]:
+        self._refuse_os_login()
+        head = self._census.head
+        self._head_account = set_up_account(self._api, self._config, head)
+        zones = self._census.zone_labels()
+        if head and head.state is NodeState.RUNNING:
+            if not zones.items() <= Notes.of(head).labels.items():
+                with suppress(NotFoundError):
+                    complete(self._fleet_of(head).tag(head, zones), doing="labelling the head")
+        return {"project_id": self._api.project, "head_account": self._head_account}
+
+    @hookimpl
+    def moorage_admit_controller(self, nodes: Sequence[Node], public_key: str) -> Sequence[str]:
+        return self._access.admit(nodes, public_key)
+
+    @hookimpl
+    def moorage_clean_up_cluster(self, purge: bool) -> Sequence[Leftover]:
+        return clean_up(self._api, self._config.name, self._census, self._slices, purge)
+
+    def _fleet_of(self, node: Node) -> Fleet:
+        return self._slices if Notes.of(node).is_slice else self._vms
+
+    def _refuse_os_login(self) -> None:
+        """It is the project's choice of who may log in, so only the file may set it aside."""
+        shared: dict[str, str] = {}
+        with suppress(NoPermissionError, NotFoundError):
+            project = self._api.compute("projects.get")
+            shared = file.metadata_of({"metadata": project.get("commonInstanceMetadata", {})})
+        for name, node_type in self._config.node_types.items():
+            if _os_login.is_on({**shared, **file.metadata_of(node_type.node_config)}):
+                raise BadRequestError(f"For the node type {name}: {_os_login.CAUSE}", _os_login.FIX)

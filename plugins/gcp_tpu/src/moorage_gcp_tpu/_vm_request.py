@@ -1,0 +1,109 @@
+"""A `node_config` in Ray's loose forms, as the body that Compute Engine expects."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from moorage.plugin import tags
+from moorage_gcp_tpu import _cluster_file as file
+from moorage_gcp_tpu import _labels
+from moorage_gcp_tpu._api import Json
+from moorage_gcp_tpu._credentials import SCOPES
+from moorage_gcp_tpu._sizes import Size
+
+KEEP = "moorage-keep"
+"""The label of a disk for which the file says `autoDelete: false`."""
+_IMAGE = "projects/ubuntu-os-cloud/global/images/family/ubuntu-2204-lts"
+_ARM_SERIES = ("t2a-", "c4a-", "n4a-", "a4x-")
+
+
+@dataclass(frozen=True)
+class Order:
+    """What Moorage adds to a `node_config`."""
+
+    name: str
+    project: str
+    zone: str
+    tags: Mapping[str, str]
+    zone_labels: Mapping[str, str]
+    key_lines: Sequence[str]
+    subnetwork: Callable[[], str]
+    external_ip: bool
+    account: str | None
+
+    def labels(self, own: Mapping[str, Any]) -> dict[str, str]:
+        return _labels.with_tags({**file.as_text(own), **self.zone_labels}, self.tags)
+
+
+def with_keys(metadata: Mapping[str, str], lines: Sequence[str]) -> dict[str, str]:
+    """Add the `user:key` lines that are missing. A key's comment makes no difference."""
+    present = metadata.get("ssh-keys", "").splitlines()
+    known = {tuple(line.split()[:2]) for line in present}
+    added = [line for line in lines if tuple(line.split()[:2]) not in known]
+    return {**metadata, "ssh-keys": "\n".join([*present, *added])} if added else dict(metadata)
+
+
+def as_items(metadata: Mapping[str, str]) -> list[Json]:
+    return [{"key": key, "value": value} for key, value in metadata.items()]
+
+
+def vm_body(node_config: Mapping[str, Any], order: Order, template: Mapping[str, Any]) -> Json:
+    """A field of the body replaces the template's, so those that Moorage adds to are merged."""
+    dropped = (*file.OWN_KEYS, "networkConfig", "sourceInstanceTemplate")
+    body = copy.deepcopy({k: v for k, v in node_config.items() if k not in dropped})
+    body["name"] = order.name
+    body["labels"] = order.labels({**template.get("labels", {}), **body.get("labels", {})})
+    metadata = {**file.metadata_of(template), **file.metadata_of(body)}
+    body["metadata"] = {"items": as_items(with_keys(metadata, order.key_lines))}
+    if "scheduling" in body:
+        body["scheduling"] = file.scheduling_of(body)
+    if order.account and "serviceAccounts" not in {**template, **body}:
+        body["serviceAccounts"] = [{"email": order.account, "scopes": list(SCOPES)}]
+    if not template and "sourceMachineImage" not in body:
+        _fill_in(body, order)
+
+    if "machineType" in body:
+        body["machineType"] = f"zones/{order.zone}/machineTypes/{_short(body, 'machineType')}"
+    zone = f"projects/{order.project}/zones/{order.zone}"
+    for card in body.get("guestAccelerators", ()):
+        card["acceleratorType"] = f"{zone}/acceleratorTypes/{_short(card, 'acceleratorType')}"
+    for disk in body.get("disks", ()):
+        if "initializeParams" in disk and "source" not in disk:
+            _claim(disk, order)
+    return body
+
+
+def _fill_in(body: Json, order: Order) -> None:
+    machine_type = _short(body, "machineType")
+    if "disks" not in body:
+        image = f"{_IMAGE}-arm64" if machine_type.startswith(_ARM_SERIES) else _IMAGE
+        size_and_image = {"diskSizeGb": 50, "sourceImage": image}
+        body["disks"] = [{"boot": True, "initializeParams": size_and_image}]
+    if "networkInterfaces" not in body:
+        interface: Json = {"subnetwork": order.subnetwork()}
+        if order.external_ip:
+            interface["accessConfigs"] = [{"name": "External NAT", "type": "ONE_TO_ONE_NAT"}]
+        body["networkInterfaces"] = [interface]
+    # A VM with GPUs cannot migrate, which is the default.
+    if Size.from_name(machine_type).fitted(body).gpus:
+        body.setdefault("scheduling", {}).setdefault("onHostMaintenance", "TERMINATE")
+
+
+def _claim(disk: Json, order: Order) -> None:
+    """Make a new disk go with its VM, and label it so that `down` finds it if it does not."""
+    settings = disk["initializeParams"]
+    if "diskType" in settings:
+        settings["diskType"] = f"zones/{order.zone}/diskTypes/{_short(settings, 'diskType')}"
+    goes_with_vm = disk.setdefault("autoDelete", True)
+    if disk.get("type") != "SCRATCH":
+        own = {**file.as_text(settings.get("labels", {})), **({} if goes_with_vm else {KEEP: "1"})}
+        owner = {tags.CLUSTER: order.tags[tags.CLUSTER], tags.NAME: order.name}
+        settings["labels"] = _labels.with_tags(own, {**owner, tags.FORMAT: tags.CURRENT_FORMAT})
+
+
+def _short(holder: Mapping[str, Any], key: str) -> str:
+    """A full path names one zone, and the launch may be for another."""
+    return file.last_part(str(holder[key]))
