@@ -6,6 +6,7 @@ import shlex
 
 from moorage._hooks.naming import dns_label
 from moorage._hosts.render import quote_path
+from moorage._model.changes import digest
 from moorage._model.commands import Command
 
 
@@ -17,6 +18,11 @@ def cluster_folder(cluster_name: str) -> str:
 def state_folder(cluster_name: str) -> str:
     """The controller's bundles, journal and logs."""
     return f"{cluster_folder(cluster_name)}/state"
+
+
+def setup_marker(cluster_name: str, host_id: str) -> str:
+    """Holds the id of the runners' place in which this host's setup commands last ran."""
+    return f"{cluster_folder(cluster_name)}/set-up-{digest(host_id)}"
 
 
 def write_private(path: str, data: bytes, *, on_host: bool = False) -> Command:

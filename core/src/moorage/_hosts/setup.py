@@ -15,7 +15,7 @@ from moorage._hosts import layout
 from moorage._hosts.host_log import HostLog
 from moorage._hosts.render import quote_path
 from moorage._hosts.target import Target
-from moorage._model.changes import Work, digest
+from moorage._model.changes import Work
 from moorage._model.commands import Command
 from moorage._model.errors import CommandError, HostUnreachableError, MoorageError, explain
 from moorage._model.nodes import Host, Node
@@ -127,13 +127,13 @@ class _HostSetup:
             self._sync()
         if work.start:
             self._write_ray_files()
-        marker = f"{layout.cluster_folder(self._config.name)}/set-up-{digest(self._target.name)}"
+        marker = layout.setup_marker(self._config.name, self._target.name)
         if place and not work.set_up:
             seen = self._target.shell.run(Command(f"cat {quote_path(marker)}")).stdout
             work = replace(work, set_up=seen.decode(errors="replace") != place)
         if work.set_up:
             self._run_stage("setup")
-            if place:
+            if has_runner and work.start:
                 write = layout.write_private(marker, place.encode())
                 self._target.shell.check(write, "note that setup is done")
 

@@ -58,8 +58,13 @@ def vacate(blueprint: Blueprint, node: Node) -> None:
     forget = f"chmod -R u+w {state} 2>&-; rm -rf {state}; "
     for host in node.hosts:
         target = Target(blueprint, node, host)
+        script = (forget if node.is_head else "") + _STOP_RAY
+        if blueprint.config.runners:
+            # A place that this node never set up may be somebody else's of the same name.
+            marker = quote_path(layout.setup_marker(blueprint.config.name, target.name))
+            script = f"[ -e {marker} ] || exit 0; ({script}) && rm {marker}"
         try:
-            target.shell.check(Command((forget if node.is_head else "") + _STOP_RAY), "stop Ray")
+            target.shell.check(Command(script), "stop Ray")
         except CommandError:
             # A runner's place may be gone already, and releasing it ends whatever is left.
             if not blueprint.config.runners:
