@@ -94,7 +94,8 @@ class Container:
             return  # This is why its setup failed, and nothing was made.
         mine = [record for record in sight.containers if self._is_mine(record, sight)]
         self._engine.remove([record["Id"] for record in mine])
-        if self._node.is_head and not any(record["State"]["Running"] for record in mine):
+        running = {record["Name"].lstrip("/") for record in mine if record["State"]["Running"]}
+        if self._node.is_head and self._settings.name not in running:
             # Nobody could go in to delete the controller's keys and secrets.
             self._engine.run(f"{self._engine.program} volume rm {state_volume(sight.owner)}")
 

@@ -61,7 +61,7 @@ def run_script(
     The environment goes in a piped file, so that a `PATH` or `DOCKER_HOST` in it cannot reach the
     host's own command. Only values that no such file can hold are handed over by name.
     """
-    everything = {"LC_ALL": "C.UTF-8", "LANG": "C.UTF-8", **env.variables, **env.secrets}
+    everything = {"LANG": "C.UTF-8", **env.variables, **env.secrets}
     _refuse_bad_names(everything)
     by_name = {name: value for name, value in everything.items() if _UNFIT_FOR_FILE.search(value)}
     file = "".join(f"{name}={value}\n" for name, value in everything.items() if name not in by_name)
