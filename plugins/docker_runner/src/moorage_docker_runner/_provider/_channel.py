@@ -3,17 +3,15 @@
 from __future__ import annotations
 
 import os
-import selectors
 import socket
-import struct
 import time
 from contextlib import suppress
 from typing import Any
 
 from moorage.plugin import HostUnreachableError, ProviderError, Terminal
 from moorage_docker_runner._provider._engine import Engine
+from moorage_docker_runner._provider._output import Output
 
-_FRAME = struct.Struct(">B3xI")
 _START_S = 60
 _ASK_EVERY_S = 1
 # Docker holds back the first key of this sequence on a terminal. Its default starts with Ctrl-P.
@@ -35,13 +33,12 @@ class ExecChannel:
         self._container = container
         self._name = name
         self._has_terminal = terminal is not None
-        self._unframed = bytearray()
-        self._early = (b"", b"")
-        self._output_ended = self._input_ended = self._closed = False
+        self._input_ended = self._closed = False
         self._code: int | None = None
         self._pid = 0
         self._asked = time.monotonic()
         self._id, self._socket = self._start(_PRELUDE + text, terminal)
+        self._output = Output(self._socket, terminal=self._has_terminal)
         try:
             if terminal:
                 self.resize(terminal)
@@ -61,29 +58,13 @@ class ExecChannel:
                 self._socket.shutdown(socket.SHUT_WR)
 
     def receive(self, timeout_s: float) -> tuple[bytes, bytes] | None:
-        early, self._early = self._early, (b"", b"")
-        if any(early):
-            return early
-        if self._output_ended or self._closed:
-            return None
-        try:
-            with selectors.PollSelector() as readable:
-                readable.register(self._socket, selectors.EVENT_READ)
-                if not readable.select(timeout_s):
-                    return b"", b""
-            data = self._socket.recv(1 << 18)
-        except (OSError, ValueError):
-            data = b""  # A reset follows input that was not read. `wait` tells the rest.
-        if not data:
-            self._output_ended = True
-            return None
-        return (data, b"") if self._has_terminal else self._unframe(data)
+        return self._output.take(timeout_s)
 
     def wait(self, timeout_s: float) -> int | None:
         deadline = time.monotonic() + timeout_s
         while self._code is None:
             # The output ends soon after the command, so until then there is little need to ask.
-            if self._output_ended or time.monotonic() - self._asked > _ASK_EVERY_S:
+            if self._output.ended or time.monotonic() - self._asked > _ASK_EVERY_S:
                 self._code = self._exit_code()
                 self._asked = time.monotonic()
             if self._code is not None or time.monotonic() >= deadline:
@@ -99,9 +80,7 @@ class ExecChannel:
         if self._closed:
             return
         self._closed = True
-        with suppress(OSError):
-            self._socket.shutdown(socket.SHUT_RDWR)
-        self._socket.close()
+        self._output.close()
         # Docker does not tell a command that its caller has gone, except by ending its input.
         if self._pid and self._code is None and (self._has_terminal or self._input_ended):
             with suppress(ProviderError, HostUnreachableError):
@@ -137,18 +116,8 @@ class ExecChannel:
                 raise HostUnreachableError(f"Could not start a shell in {self._name}: {said}")
             out, err = out + output[0], err + output[1]
         pid, _, rest = out.partition(_GREETING)[2].partition(b"\n")
-        self._pid, self._early = int(pid), (rest, err)
-
-    def _unframe(self, data: bytes) -> tuple[bytes, bytes]:
-        pending, out, err = self._unframed, bytearray(), bytearray()
-        pending += data
-        while len(pending) >= _FRAME.size:
-            stream, size = _FRAME.unpack_from(pending)
-            if len(pending) < (end := _FRAME.size + size):
-                break
-            (out if stream == 1 else err).extend(pending[_FRAME.size : end])
-            del pending[:end]
-        return bytes(out), bytes(err)
+        self._pid = int(pid)
+        self._output.put_back(rest, err)
 
     def _exit_code(self) -> int | None:
         try:

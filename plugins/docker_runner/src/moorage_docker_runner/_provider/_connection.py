@@ -45,15 +45,16 @@ class ExecConnection:
 class _Relayed:
     def __init__(self, channel: Channel, unread: bytes) -> None:
         self._channel = channel
-        self._unread = unread
+        self._unread = bytearray(unread)
 
     def sendall(self, data: bytes, /) -> None:
         self._channel.send(data)
 
     def recv(self, size: int, /) -> bytes:
         while not self._unread and (output := self._channel.receive(1)) is not None:
-            self._unread = output[0]
-        data, self._unread = self._unread[:size], self._unread[size:]
+            self._unread += output[0]
+        data = bytes(self._unread[:size])
+        del self._unread[:size]
         return data
 
     def shutdown(self, how: int, /) -> None:

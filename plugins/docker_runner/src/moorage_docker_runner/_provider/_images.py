@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from contextlib import suppress
+from typing import Any
 
 from moorage.plugin import (
     BadRequestError,
@@ -16,9 +17,14 @@ from moorage.plugin import (
 from moorage_docker_runner._provider._engine import Engine
 
 
+def describe(engine: Engine, image: str) -> Any:
+    with engine.calling(f"look for the image {image}") as api:
+        return api.inspect_image(image)  # type: ignore[no-untyped-call]
+
+
 def local_id(engine: Engine, image: str) -> str | None:
-    with suppress(NotFoundError), engine.calling(f"look for the image {image}") as api:
-        return str(api.inspect_image(image)["Id"])
+    with suppress(NotFoundError):
+        return str(describe(engine, image)["Id"])
     return None
 
 

@@ -18,6 +18,7 @@ from moorage.plugin import (
 from moorage_docker_runner._provider import _labels as labels
 from moorage_docker_runner._provider._connection import ExecConnection
 from moorage_docker_runner._provider._engine import SOCKET_IN_HEAD, Engine
+from moorage_docker_runner._provider._images import describe
 from moorage_docker_runner._provider._listing import containers_of, index_of
 from moorage_docker_runner._provider._spec import Spec
 
@@ -130,12 +131,10 @@ class NodeLaunch:
 
     def _socket_groups(self, mounts: list[Any]) -> list[str]:
         """Only a container can tell which group owns the socket, as containers see it."""
+        image = describe(self._engine, self._image_id)
+        if (self._spec.options.user or image["Config"].get("User") or "0") in ("root", "0"):
+            return []
         with self._engine.calling("look at the engine's socket") as api:
-            user = self._spec.options.user or api.inspect_image(self._image_id)["Config"].get(
-                "User"
-            )
-            if not user or user in ("root", "0"):
-                return []
             network = labels.network_name(self._cluster)
             probe = api.create_container(
                 self._image_id,

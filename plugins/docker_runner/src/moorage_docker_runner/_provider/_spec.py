@@ -47,7 +47,7 @@ class Spec:
 
     @property
     def cpus(self) -> int:
-        """Ray itself needs one even where tasks get none, and it rounds fractions up."""
+        """Ray itself needs one even where tasks get none."""
         return max(1, math.ceil(self.resources["CPU"]))
 
     @property
