@@ -70,7 +70,7 @@ class Api:
     def call(self, api: str, method: str, **arguments: Any) -> Json:
         """Call a method by its dotted name, such as `instances.get`."""
         from google.auth.exceptions import RefreshError
-        from googleapiclient.errors import HttpError
+        from googleapiclient.errors import HttpError  # type: ignore[import-untyped]
 
         http = self._http()
         path, _, verb = method.rpartition(".")
@@ -106,8 +106,8 @@ class Api:
 
     def _http(self) -> Any:
         if getattr(self._thread, "http", None) is None:
-            import httplib2
-            from google_auth_httplib2 import AuthorizedHttp
+            import httplib2  # type: ignore[import-untyped]
+            from google_auth_httplib2 import AuthorizedHttp  # type: ignore[import-untyped]
 
             plain = httplib2.Http(timeout=_TIMEOUT_S)
             # A bare token cannot be renewed, and trying would hide why Google refused it.
@@ -134,7 +134,7 @@ def _collection(api: str, endpoint: str | None, path: str) -> Any:
         parent, _, name = path.rpartition(".")
         return getattr(_collection(api, endpoint, parent), name)()
     import httplib2
-    from googleapiclient.discovery import build_from_document
+    from googleapiclient.discovery import build_from_document  # type: ignore[import-untyped]
 
     options = {"api_endpoint": endpoint}
     return build_from_document(_document(api), http=httplib2.Http(), client_options=options)
@@ -142,7 +142,7 @@ def _collection(api: str, endpoint: str | None, path: str) -> Any:
 
 @functools.cache
 def _document(api: str) -> Any:
-    from googleapiclient.discovery_cache import get_static_doc
+    from googleapiclient.discovery_cache import get_static_doc  # type: ignore[import-untyped]
 
     return json.loads(get_static_doc(api, "v2" if api == "tpu" else "v1"))
 

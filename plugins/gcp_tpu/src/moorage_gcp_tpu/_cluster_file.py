@@ -22,7 +22,7 @@ _ZONES = {
     "description": "Zones, best first, as a list or separated by commas.",
 }
 
-SCHEMA = {
+SCHEMA: dict[str, Any] = {
     "type": "object",
     "properties": {
         "project_id": {"type": ["string", "null"], "description": "By default the credentials'."},

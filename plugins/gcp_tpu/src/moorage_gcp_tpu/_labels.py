@@ -35,7 +35,7 @@ def with_tags(labels: Mapping[str, str], tags: Mapping[str, str]) -> dict[str, s
     """Return the labels with these tags added or changed."""
     wanted = {**_exact_tags(labels), **tags}
     exact = {key: value for key, value in wanted.items() if _label(key, value) != (key, value)}
-    text = json.dumps(exact, separators=",:", ensure_ascii=False).encode() if exact else b""
+    text = json.dumps(exact, separators=(",", ":"), ensure_ascii=False).encode() if exact else b""
     code = base64.b32encode(text).decode().rstrip("=").lower()
     return {
         **{key: value for key, value in labels.items() if not key.startswith(_EXACT)},

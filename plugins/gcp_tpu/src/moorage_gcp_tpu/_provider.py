@@ -132,10 +132,10 @@ class Gcp:
         head = self._census.head
         self._head_account = set_up_account(self._api, self._config, head)
         zones = self._census.zone_labels()
-        if head and head.state is NodeState.RUNNING:
-            if not zones.items() <= Notes.of(head).labels.items():
-                with suppress(NotFoundError):
-                    complete(self._fleet_of(head).tag(head, zones), doing="labelling the head")
+        if head and zones.items() - Notes.of(head).labels.items():
+            # A head that waits in a queue cannot be labelled, and has launched nothing.
+            with suppress(NotFoundError):
+                complete(self._fleet_of(head).tag(head, zones), doing="labelling the head")
         return {"project_id": self._api.project, "head_account": self._head_account}
 
     @hookimpl

@@ -14,20 +14,20 @@ _HEAD_RESOURCE = re.compile(r"TPU-.+-head")
 def on_slice(env: HostEnv, node: Node, host: Host, shape: Shape) -> HostEnv:
     """Add all that `ray start` would add, so that the planner knows it before the slice exists."""
     model = f"TPU-{shape.generation.upper()}"
-    resources = dict(env.resources)
-    # Ray sets these to 1 whatever it is told, unless it is told that there are no chips.
+    resources, labels = dict(env.resources), dict(env.labels)
+    # Ray adds these whatever the file says, unless it says that there are no chips.
     if resources.get("TPU"):
         names = (node.name, f"accelerator_type:{model}", f"TPU-{shape.name}-head")
         resources |= dict.fromkeys(names, 1)
+        labels |= {
+            "ray.io/accelerator-type": model,
+            "ray.io/tpu-slice-name": node.name,
+            "ray.io/tpu-worker-id": str(host.index),
+            "ray.io/tpu-topology": shape.topology,
+            "ray.io/tpu-pod-type": shape.name,
+        }
     if host.index:
         resources = {k: n for k, n in resources.items() if not _HEAD_RESOURCE.fullmatch(k)}
-    labels = {
-        "ray.io/accelerator-type": model,
-        "ray.io/tpu-slice-name": node.name,
-        "ray.io/tpu-worker-id": str(host.index),
-        "ray.io/tpu-topology": shape.topology,
-        "ray.io/tpu-pod-type": shape.name,
-    }
     # For each one that is missing, Ray asks the metadata server and waits without a deadline.
     variables = {
         "TPU_NAME": node.name,
@@ -36,8 +36,5 @@ def on_slice(env: HostEnv, node: Node, host: Host, shape: Shape) -> HostEnv:
         "TPU_TOPOLOGY": shape.topology,
     }
     return replace(
-        env,
-        resources=resources,
-        labels={**env.labels, **labels},
-        variables={**env.variables, **variables},
+        env, resources=resources, labels=labels, variables={**env.variables, **variables}
     )
