@@ -15,6 +15,8 @@ from moorage._hosts import layout
 from moorage._hosts.host_log import HostLog
 from moorage._hosts.render import quote_path
 from moorage._hosts.target import Target
+from moorage._hosts.vacate import stop_earlier_ray
+from moorage._model import tags
 from moorage._model.changes import Work
 from moorage._model.commands import Command
 from moorage._model.errors import CommandError, HostUnreachableError, MoorageError, explain
@@ -138,6 +140,10 @@ class _HostSetup:
                 self._target.shell.check(write, "note that setup is done")
 
     def start(self) -> None:
+        node = self._target.node
+        # The controller adopts a new worker that is in Ray already, but `up` starts a head afresh.
+        if node.is_head or node.tags.get(tags.STATUS) != tags.UNINITIALIZED:
+            stop_earlier_ray(self._target)
         self._run_stage("start")
 
     def note_failure(self, error: Exception) -> None:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import shlex
+
 from moorage._hooks.blueprint import Blueprint
 from moorage._hosts import layout
 from moorage._hosts.render import quote_path
@@ -9,6 +11,7 @@ from moorage._hosts.target import Target
 from moorage._model.commands import Command
 from moorage._model.errors import CommandError
 from moorage._model.nodes import Node
+from moorage._ray.conventions import INSTANCE_ID_VARIABLE
 
 # The brackets keep each pattern from matching the shell that carries it. Only scripts count in
 # Ray's folders, since a command that runs on this host may name one of its sample cluster files.
@@ -19,13 +22,15 @@ _RAY_PROCESSES = (
 )
 _RAY_AUTOSCALER = "/ray/[a]utoscaler/[[:alnum:]_/]*monitor[.]py.*--autoscaling-confi[g]"
 
+# With `only` set, it finds just the processes that have that entry in their environment.
 _FIND = """
 find_pids() {
   if [ -d /proc/self ]; then
     for file in $(LC_ALL=C grep -alE "$1" /proc/[0-9]*/cmdline 2>/dev/null); do
+      [ -z "$only" ] || grep -qszxF -e "$only" "${file%/*}/environ" || continue
       [ -O "$file" ] && echo "${file//[^0-9]}"
     done
-  else pgrep -U "$(id -u)" -f "$1"; fi
+  elif [ -z "$only" ]; then pgrep -U "$(id -u)" -f "$1"; fi
 }
 """
 # Only a raylet has anything to tidy: it tells the head that it is leaving, and ends its workers.
@@ -49,6 +54,17 @@ def stop_rays_autoscaler(head: Target) -> None:
     """End Ray's autoscaler alone. It is killed outright, or it would alarm the running jobs."""
     script = f"{_FIND}\nkill -9 $(find_pids '{_RAY_AUTOSCALER}') 2>&-; true"
     head.shell.check(Command(script), "stop Ray's autoscaler")
+
+
+def stop_earlier_ray(target: Target) -> None:
+    """End the Ray that this host's start commands started before, if they do not end it themselves.
+
+    A second raylet would advertise the host's hardware twice.
+    """
+    commands = "\n".join(target.recipe.start)
+    if "ray start" in commands and "ray stop" not in commands:
+        only = shlex.quote(f"{INSTANCE_ID_VARIABLE}={target.name}")
+        target.shell.check(Command(f"only={only}{_STOP_RAY}"), "stop the Ray that ran before")
 
 
 def vacate(blueprint: Blueprint, node: Node) -> None:

@@ -11,6 +11,7 @@ from moorage._model.commands import HostEnv
 from moorage._model.nodes import Host, Node
 
 DEFAULT_PORT = 6379
+INSTANCE_ID_VARIABLE = "RAY_CLOUD_INSTANCE_ID"
 TOKEN_PATH = "~/.ray/auth_token"
 BOOTSTRAP_CONFIG_PATH = "~/ray_bootstrap_config.yaml"
 DETECTED_RESOURCES = frozenset({"CPU", "GPU", "memory"})
@@ -43,7 +44,7 @@ class HeadLink:
 
 def identity_variables(node: Node, host: Host, type_name: str, machine_type: str) -> dict[str, str]:
     variables = {
-        "RAY_CLOUD_INSTANCE_ID": node.host_id(host),
+        INSTANCE_ID_VARIABLE: node.host_id(host),
         "RAY_NODE_TYPE_NAME": type_name,
         "RAY_CLOUD_INSTANCE_TYPE_NAME": machine_type,
         "RAY_NODE_ZONE": node.zone,
