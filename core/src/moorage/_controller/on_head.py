@@ -13,6 +13,7 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from moorage._config.build import build_config
@@ -45,14 +46,15 @@ def bundle_paths(folder: Path) -> list[Path]:
     return sorted((folder / names.BUNDLES).glob("[0-9]*.json"))
 
 
-def hooks_for(bundle: Bundle, folder: Path) -> Hooks:
+def hooks_for(bundle: Bundle, folder: Path, events: Events) -> Hooks:
     mounts = tuple(Mount(m.target, os.path.expanduser(m.source)) for m in bundle.mounts)
     config = replace(build_config(bundle.document, bundle.runners), file_mounts=mounts)
     state_dir = Path(bundle.state_dir) if bundle.state_dir else folder
     ssh = SshAccess(
         config.auth, state_dir, cluster_key=folder / names.KEY, extra_public_keys=bundle.public_keys
     )
-    return Hooks(Context(config, state_dir, ssh, True, bundle.prepared), installed())
+    announce = partial(events.emit, "provider")
+    return Hooks(Context(config, state_dir, ssh, True, bundle.prepared, announce), installed())
 
 
 class BundleSource:
@@ -102,7 +104,8 @@ class BundleSource:
         return assignment
 
     def _prepare(self, bundle: Bundle) -> WorkerFiles:
-        blueprint = Blueprint(hooks_for(bundle, self._folder), offline=False).complete()
+        hooks = hooks_for(bundle, self._folder, self._events)
+        blueprint = Blueprint(hooks, offline=False).complete()
         config, link = blueprint.config, bundle.link
         logs = self._folder / names.LOGS
         shop = Workshop(blueprint, link, Tree(), logs, self._events, self._host_pool)

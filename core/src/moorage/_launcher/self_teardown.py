@@ -21,8 +21,9 @@ from moorage._model.errors import MoorageError
 def main() -> None:
     folder = Path(sys.argv[1])
     signal.signal(signal.SIGHUP, signal.SIG_IGN)
-    hooks = hooks_for(Bundle.loads(bundle_paths(folder)[-1].read_bytes()), folder)
-    session = Session(hooks, Events([EventLog(folder / names.EVENTS)]))
+    events = Events([EventLog(folder / names.EVENTS)])
+    hooks = hooks_for(Bundle.loads(bundle_paths(folder)[-1].read_bytes()), folder, events)
+    session = Session(hooks, events)
     try:
         nodes = hooks.list_nodes()
         heads = [node for node in nodes if node.is_head]

@@ -27,7 +27,7 @@ class Context:
     prepared: Document = field(default_factory=dict, repr=False)
     """In a controller, what `moorage_prepare_cluster` returned."""
     announce: Callable[[str], object] = field(default=lambda step: None, repr=False)
-    """Tells a waiting user which slow step begins, such as making a network."""
+    """Puts a line on a waiting user's screen, or in the controller's event log."""
 
 
 def _no_defaults(document: Document) -> Document:
