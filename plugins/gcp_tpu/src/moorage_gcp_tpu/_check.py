@@ -82,7 +82,7 @@ def _check_vm(settings: Mapping[str, Any]) -> Iterator[Problem]:
         fix = "Add machineType for a VM, or acceleratorType for a TPU slice."
         yield Problem((), "Nothing says what machine this is.", fix)
     for key in ("acceleratorType", "acceleratorConfig", "queued_resource", "schedulingConfig"):
-        if settings.get(key):
+        if settings.get(key, False) is not False:
             fix = "Remove it, or remove machineType. A VM's GPUs go under guestAccelerators."
             yield Problem((key,), "This is for TPU slices, and the node type is a VM.", fix)
 
@@ -100,6 +100,9 @@ def _check_slice(node_type: NodeType, *, head: bool) -> Iterator[Problem]:
     if "scheduling" in settings:
         cause, fix = "This is for VMs.", "For a slice, write schedulingConfig."
         yield Problem(("node_config", "scheduling"), cause, fix)
+    if "queuedResource" in settings:
+        cause, fix = "Google sets this key.", "Write queued_resource to wait in the queue."
+        yield Problem(("node_config", "queuedResource"), cause, fix)
     reservation = (file.queue_of(settings) or {}).get("reservation")
     if file.is_spot(settings) and (reservation or file.scheduling_of(settings).get("reserved")):
         cause = "A slice cannot be both spot and reserved."

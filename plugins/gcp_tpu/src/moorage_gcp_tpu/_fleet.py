@@ -34,6 +34,7 @@ class Notes:
     ssh_keys: str
     spot: bool
     can_stop: bool
+    """It can be started again, and has something on its disks to keep."""
     is_slice: bool = False
     shape: Shape | None = None
     queued_resource: str | None = None

@@ -112,7 +112,7 @@ class Gcp:
     def moorage_terminate_node(self, node: Node, purge: bool) -> Operation:
         fleet = self._fleet_of(node)
         if not purge and fleet.caches and Notes.of(node).can_stop:
-            if node.state is NodeState.RUNNING:
+            if node.state in (NodeState.RUNNING, NodeState.STARTING):
                 return start(fleet.stop(node))
             if node.state in (NodeState.STOPPED, NodeState.TERMINATING):
                 return FINISHED

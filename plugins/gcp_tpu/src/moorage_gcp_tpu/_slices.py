@@ -199,12 +199,12 @@ def _notes(listed: Json) -> Notes:
         shape = None
     spot, request = file.is_spot(listed), listed.get("queuedResource", "")
     own_request = request and file.last_part(request) == file.last_part(listed.get("name", ""))
-    network = listed.get("networkConfig", {})
+    network, never_ran = listed.get("networkConfig", {}), listed.get("state") == "CREATING"
     return Notes(
         listed["labels"],
         listed.get("metadata", {}).get("ssh-keys", ""),
         spot,
-        can_stop=bool(shape and shape.hosts == 1 and not spot and not request),
+        can_stop=bool(shape and shape.hosts == 1 and not (spot or request or never_ran)),
         is_slice=True,
         shape=shape,
         queued_resource=request if own_request else None,

@@ -110,16 +110,17 @@ class Vms(Fleet):
         access = (interface.get("accessConfigs") or [{}])[0]
         spot = file.is_spot(instance)
         local_disks = any(disk.get("type") == "SCRATCH" for disk in instance.get("disks", ()))
+        status = instance.get("status", "")
+        never_ran = status in ("PROVISIONING", "STAGING") and "lastStopTimestamp" not in instance
         notes = Notes(
             instance["labels"],
             file.metadata_of(instance).get("ssh-keys", ""),
             spot,
-            can_stop=not spot and not local_disks,
+            can_stop=not (spot or local_disks or never_ran),
             network=interface.get("network", ""),
             subnetwork=interface.get("subnetwork", ""),
             account=(instance.get("serviceAccounts") or [{}])[0].get("email", ""),
         )
-        status = instance.get("status", "")
         state = _STATES.get(status, NodeState.UNREACHABLE)
         detail = "" if status == "RUNNING" else instance.get("statusMessage") or status.lower()
         if status in _AT_REST:

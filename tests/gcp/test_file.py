@@ -1,0 +1,140 @@
+"""What a GCP cluster file may say, and the requests that it turns into."""
+
+import json
+from pathlib import Path
+
+import pytest
+import yaml
+
+from moorage._config.load import load_config
+from moorage._hooks.catalog import Catalog, installed
+from moorage._model.errors import ConfigError
+from moorage.plugin import tags
+from moorage_gcp_tpu import _plugin
+from moorage_gcp_tpu._slice_request import queued_body, slice_body
+from moorage_gcp_tpu._vm_request import Order, vm_body
+
+EXAMPLES = sorted((Path(__file__).parents[2] / "examples").glob("gcp*.yaml"))
+CATALOG = Catalog.of({"gcp_tpu": _plugin})
+VM = {"machineType": "n2-standard-4"}
+SLICE = {"acceleratorType": "v4-16", "runtimeVersion": "base"}
+ORDER = Order(
+    name="c-w-1",
+    project="p",
+    zone="us-east1-b",
+    tags={tags.CLUSTER: "c"},
+    zone_labels={},
+    key_lines=["ubuntu:ssh-ed25519 AAAA me"],
+    subnetwork=lambda: "the-subnetwork",
+    external_ip=True,
+    account=None,
+)
+
+
+def load(worker=VM, provider=(), head=VM):
+    block = {"type": "gcp", "availability_zone": "us-east1-b", **dict(provider)}
+    types = {"head": {"node_config": head}, "worker": {"node_config": worker}}
+    return load_config({"provider": block, "available_node_types": types}, CATALOG)
+
+
+@pytest.mark.parametrize("path", EXAMPLES, ids=lambda path: path.name)
+def test_the_examples_are_usable_without_warnings(path):
+    assert not load_config(yaml.safe_load(path.read_text()), installed()).warnings
+
+
+def test_a_file_with_only_a_zone_gets_rays_names():
+    provider = {"type": "gcp", "availability_zone": "us-east1-b", "project_id": None}
+    config = load_config({"provider": provider}, CATALOG).config
+    assert list(config.node_types) == ["ray_head_default", "ray_worker_small"]
+    assert (config.head_node_type, config.auth["ssh_user"]) == ("ray_head_default", "ubuntu")
+    assert "ray[default]" in config.document["setup_commands"][-1]
+
+
+@pytest.mark.parametrize(
+    ("worker", "words"),
+    [
+        ({}, "Nothing says what machine"),
+        ({**SLICE, "acceleratorType": "v5e-16"}, "calls it v5litepod-16"),
+        ({**SLICE, "acceleratorType": "v4-12"}, "no v4-12 slice"),
+        ({**SLICE, "acceleratorType": "tpu7x-8"}, "not a type of the Cloud TPU API"),
+        ({"acceleratorType": "v4-8"}, "needs a runtimeVersion"),
+        ({**SLICE, "acceleratorConfig": {"type": "V4", "topology": "2x2x2"}}, "both set"),
+        ({"acceleratorConfig": {"type": "V4", "topology": "4x4"}}, "such as 2x2x4"),
+        ({**SLICE, "scheduling": [{"preemptible": True}]}, "write schedulingConfig"),
+        ({**SLICE, "schedulingConfig": {"spot": True, "reserved": True}}, "spot and reserved"),
+        ({**SLICE, "queuedResource": {}}, "Write queued_resource"),
+        ({**VM, "queued_resource": {}}, "for TPU slices"),
+        ({**VM, "labels": {"team": "A.B"}}, r"labels\.team: Google refuses"),
+        ({**VM, "availability_zone": "us-east1"}, "not a zone"),
+    ],
+)
+def test_mistakes_in_a_node_type_are_named(worker, words):
+    with pytest.raises(ConfigError, match=words):
+        load(worker)
+
+
+def test_the_head_must_be_one_host():
+    load(head={**SLICE, "acceleratorType": "v6e-8"})
+    with pytest.raises(ConfigError, match="a v4-16 has 2"):
+        load(head=SLICE)
+
+
+def test_a_misspelt_provider_key_draws_a_warning():
+    (warning,) = load(provider={"use_internal_ip": True}).warnings
+    assert "use_internal_ips" in warning.fix
+
+
+@pytest.mark.parametrize("kind", ["service_account", "credentials_token"])
+@pytest.mark.parametrize("secret", ['{"private_key": "hush-hush', {"private_key": "hush-hush"}])
+def test_broken_credentials_are_refused_without_being_repeated(kind, secret):
+    with pytest.raises(ConfigError, match="gcp_credentials") as raised:
+        load(provider={"gcp_credentials": {"type": kind, "credentials": secret}})
+    assert "hush" not in str(raised.value)
+
+
+def test_rays_loose_forms_become_a_strict_body_for_the_zone_of_the_launch():
+    written = {
+        "machineType": "zones/us-west1-a/machineTypes/n1-standard-8",
+        "guestAccelerators": [{"acceleratorType": "nvidia-tesla-t4", "acceleratorCount": 1}],
+        "scheduling": [{"preemptible": True}, {"automaticRestart": False}],
+        "metadata": {"driver": True, "ssh-keys": "ops:ssh-rsa BBBB"},
+        "disks": [{"initializeParams": {"diskType": "pd-ssd"}}, {"source": "shared"}],
+    }
+    before = json.dumps(written)
+    body = vm_body(written, ORDER, {})
+    assert json.dumps(written) == before
+    assert body["machineType"] == "zones/us-east1-b/machineTypes/n1-standard-8"
+    card = "projects/p/zones/us-east1-b/acceleratorTypes/nvidia-tesla-t4"
+    assert body["guestAccelerators"][0]["acceleratorType"] == card
+    scheduling = {"preemptible": True, "automaticRestart": False, "onHostMaintenance": "TERMINATE"}
+    assert body["scheduling"] == scheduling
+    assert body["metadata"]["items"] == [
+        {"key": "driver", "value": "true"},
+        {"key": "ssh-keys", "value": "ops:ssh-rsa BBBB\nubuntu:ssh-ed25519 AAAA me"},
+    ]
+    new, shared = body["disks"]
+    assert new["autoDelete"]
+    assert new["initializeParams"]["diskType"] == "zones/us-east1-b/diskTypes/pd-ssd"
+    assert shared == {"source": "shared"}
+
+
+def test_a_template_keeps_its_metadata_labels_disks_and_network():
+    template = {"labels": {"team": "a"}, "metadata": {"items": [{"key": "k", "value": "v"}]}}
+    body = vm_body({"sourceInstanceTemplate": "t"}, ORDER, template)
+    assert body.keys() == {"name", "labels", "metadata"}
+    assert body["labels"] == {"team": "a", tags.CLUSTER: "c"}
+    assert [item["key"] for item in body["metadata"]["items"]] == ["k", "ssh-keys"]
+
+
+def test_a_slice_takes_an_account_written_as_for_a_vm():
+    body = slice_body({**SLICE, "serviceAccounts": [{"email": "a@b", "scopes": ["s"]}]}, ORDER)
+    assert body["serviceAccount"] == {"email": "a@b", "scope": ["s"]}
+    assert "serviceAccounts" not in body
+
+
+def test_a_queued_request_carries_its_deadline_and_reservation():
+    queue = {"timeout_minutes": 90, "reservation": "ours"}
+    body = queued_body({**SLICE, "queued_resource": queue}, ORDER)
+    assert body["queueingPolicy"] == {"validUntilDuration": "5400s"}
+    assert body["reservationName"] == "projects/p/locations/us-east1-b/reservations/ours"
+    assert "queued_resource" not in body["tpu"]["nodeSpec"][0]["node"]
