@@ -155,7 +155,10 @@ def test_tags_are_shared_merged_and_outlive_pruning(view, engine):
     cluster.hooks.tag(node, {"more": ""})
     assert cluster.nodes()[node.name].tags == {**wanted, "more": ""}
 
-    cluster.hooks.terminate(node)
+    with ThreadPoolExecutor() as pool:
+        removal = pool.submit(others[0].hooks.terminate, node)
+        while not removal.done():
+            assert all(seen.tags == {**wanted, "more": ""} for seen in cluster.nodes().values())
     with pytest.raises(NotFoundError):
         cluster.hooks.tag(node, {"late": ""})
     assert not [name for name in everything(engine) if node.name in name]
@@ -169,8 +172,8 @@ def test_a_listing_costs_the_same_for_any_number_of_nodes(view, monkeypatch):
     monkeypatch.setattr(APIClient, "send", lambda *a, **k: requests.append(a[1]) or send(*a, **k))
     assert len(cluster.nodes()) == 2
     assert [r.path_url.split("?")[0].split("/")[2] for r in requests] == [
-        "containers",
         "volumes",
+        "containers",
         "images",
     ]
 

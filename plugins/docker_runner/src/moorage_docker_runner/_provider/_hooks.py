@@ -53,11 +53,14 @@ class DockerProvider:
 
     @hookimpl
     def moorage_list_nodes(self) -> Sequence[Node]:
+        # Tags are read first and removed last, so a node that is being removed keeps its own.
+        later = self._tags.read()
         found = by_node(containers_of(self._engine, self._cluster))
-        later = self._tags.read({name: members[0]["Id"] for name, members in found.items()})
         current_id = functools.cache(self._current_id)
         nodes = []
         for name, members in found.items():
+            if name not in later:
+                later[name] = self._tags.read_copy(members[0]["Id"])
             if current_id(members[0]["Labels"][labels.IMAGE]) not in (None, members[0]["ImageID"]):
                 later[name][tag_names.LAUNCH_HASH] = "image-has-moved"
             nodes.append(node_of(name, members, later[name]))
@@ -144,10 +147,9 @@ class DockerProvider:
         return self._pinned.get(image) or images.local_id(self._engine, image)
 
     def _remove(self, node: str) -> None:
-        # Tags first, since a head that removes itself gets no further. Their copy stands in.
-        self._tags.remove(node)
         for container in containers_of(self._engine, self._cluster, node):
             remove_container(self._engine, container["Id"])
+        self._tags.remove(node)
 
     def _networks(self) -> list[dict[str, Any]]:
         with self._engine.calling("list the networks") as api:

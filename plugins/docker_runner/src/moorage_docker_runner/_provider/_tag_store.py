@@ -30,10 +30,16 @@ class TagStore:
         self._engine = engine
         self._cluster = cluster
 
-    def read(self, containers: Mapping[str, str]) -> dict[str, dict[str, str]]:
-        """Given each node's first container, return each node's later tags."""
-        newest = {volume["Labels"][labels.NODE]: volume for volume in self._volumes()}
-        return {node: self._tags(newest.get(node), id_) for node, id_ in containers.items()}
+    def read(self) -> dict[str, dict[str, str]]:
+        """Return the later tags of each node that has a volume."""
+        return {volume["Labels"][labels.NODE]: _tags(volume) for volume in self._volumes()}
+
+    def read_copy(self, container: str) -> dict[str, str]:
+        with suppress(NotFoundError), self._engine.calling("read a node's tags") as api:
+            packed = io.BytesIO(b"".join(api.get_archive(container, f"/{_COPY}")[0]))
+            with tarfile.open(fileobj=packed) as archive:
+                return dict(json.load(archive.extractfile(_COPY) or io.BytesIO(b"{}")))
+        return {}
 
     def begin(self, node: str) -> None:
         """Record that a new node has none, which saves listings from looking for the copy."""
@@ -42,7 +48,7 @@ class TagStore:
     def add(self, node: str, container: str, tags: Mapping[str, str]) -> None:
         for _ in range(_ATTEMPTS):
             earlier = self._volumes(node)
-            merged = {**self._tags(earlier[-1] if earlier else None, container), **tags}
+            merged = {**(_tags(earlier[-1]) if earlier else self.read_copy(container)), **tags}
             revision = _revision(earlier[-1]) + 1 if earlier else 1
             # A slow writer may claim a number that has come and gone, so it looks again.
             if self._claim(node, revision, merged) and self._is_newest(node, revision):
@@ -89,15 +95,6 @@ class TagStore:
             volume = api.create_volume(f"{node}-tags-{revision}", labels=wanted)
         return bool(volume["Labels"] == wanted)
 
-    def _tags(self, volume: _Volume | None, container: str) -> dict[str, str]:
-        if volume:
-            return dict(json.loads(volume["Labels"][labels.TAGS]))
-        with suppress(NotFoundError), self._engine.calling("read a node's tags") as api:
-            packed = io.BytesIO(b"".join(api.get_archive(container, f"/{_COPY}")[0]))
-            with tarfile.open(fileobj=packed) as archive:
-                return dict(json.load(archive.extractfile(_COPY) or io.BytesIO(b"{}")))
-        return {}
-
     def _write_copy(self, container: str, tags: Mapping[str, str]) -> None:
         data, packed, entry = json.dumps(tags).encode(), io.BytesIO(), tarfile.TarInfo(_COPY)
         entry.size = len(data)
@@ -105,6 +102,10 @@ class TagStore:
             archive.addfile(entry, io.BytesIO(data))
         with self._engine.calling("copy a node's tags into it") as api:
             api.put_archive(container, "/", packed.getvalue())
+
+
+def _tags(volume: _Volume) -> dict[str, str]:
+    return dict(json.loads(volume["Labels"][labels.TAGS]))
 
 
 def _revision(volume: _Volume) -> int:
