@@ -109,10 +109,9 @@ def test_googles_failures_say_what_to_do_next(status, body, kind, fix):
     assert fix in typed.fix
 
 
-def test_the_budget_allows_a_burst_then_paces_then_refuses_then_refills(monkeypatch):
+def test_the_budget_allows_a_burst_then_paces_then_refuses_then_refills():
     now = 0.0
-    monkeypatch.setattr("time.monotonic", lambda: now)
-    budget = Budget("tpu")
+    budget = Budget("tpu", lambda: now)
     assert {budget.take() for _ in range(200)} == {0}
     assert [budget.take() for _ in range(10)] == pytest.approx([n / 5 for n in range(1, 11)])
     with pytest.raises(ThrottledError):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import threading
 import time
+from collections.abc import Callable
 
 from moorage.plugin import ThrottledError
 
@@ -14,17 +15,18 @@ _LONGEST_WAIT_S = 2
 
 
 class Budget:
-    def __init__(self, api: str) -> None:
+    def __init__(self, api: str, clock: Callable[[], float] = time.monotonic) -> None:
         self._api = api
+        self._clock = clock
         self._rate, self._burst = _LIMITS.get(api, _OTHER_LIMIT)
         self._left = float(self._burst)
-        self._counted = time.monotonic()
+        self._counted = clock()
         self._lock = threading.Lock()
 
     def take(self) -> float:
         """Book one request, and return how long to wait before sending it."""
         with self._lock:
-            now = time.monotonic()
+            now = self._clock()
             self._left = min(self._burst, self._left + (now - self._counted) * self._rate)
             self._counted = now
             wait_s = max(0, (1 - self._left) / self._rate)
@@ -37,4 +39,4 @@ class Budget:
     def empty(self) -> None:
         """Google has said to slow down, so the requests that follow must not come in a burst."""
         with self._lock:
-            self._left, self._counted = min(self._left, 0), time.monotonic()
+            self._left, self._counted = min(self._left, 0), self._clock()

@@ -24,26 +24,11 @@ from moorage_gcp_tpu._api import Json
 from moorage_gcp_tpu._errors import Failure
 from moorage_gcp_tpu._fleet import Fleet, Notes
 from moorage_gcp_tpu._operations import Sent, Step
-from moorage_gcp_tpu._shapes import Shape
+from moorage_gcp_tpu._slice_listing import QUEUE_STATES, STATES, joined, notes_on, wanted_node
 from moorage_gcp_tpu._slice_request import location, queued_body, slice_body
 from moorage_gcp_tpu._vm_request import Order
 
 ALL_ZONES = "-"
-_STATES = {
-    "READY": NodeState.RUNNING,
-    **dict.fromkeys(
-        ("CREATING", "STARTING", "RESTARTING", "REIMAGING", "REPAIRING", "UNHIDING"),
-        NodeState.STARTING,
-    ),
-    **dict.fromkeys(("STOPPING", "DELETING"), NodeState.TERMINATING),
-    **dict.fromkeys(("PREEMPTED", "TERMINATED", "HIDING", "HIDDEN", "UNKNOWN"), NodeState.LOST),
-}
-_QUEUE_STATES = {
-    **dict.fromkeys(("CREATING", "ACCEPTED", "WAITING_FOR_RESOURCES"), NodeState.QUEUED),
-    **dict.fromkeys(("PROVISIONING", "ACTIVE"), NodeState.STARTING),
-    **dict.fromkeys(("SUSPENDING", "SUSPENDED", "FAILED"), NodeState.LOST),
-    "DELETING": NodeState.TERMINATING,
-}
 
 
 class Slices(Fleet):
@@ -53,7 +38,7 @@ class Slices(Fleet):
         nodes = {(node.zone, node.name): node for node in requests if node}
         for node in filter(None, map(self._node, self._all("nodes", zone))):
             key = (node.zone, node.name)
-            nodes[key] = _joined(node, nodes[key]) if key in nodes else node
+            nodes[key] = joined(node, nodes[key]) if key in nodes else node
         return list(nodes.values())
 
     def create(self, node_config: Mapping[str, Any], order: Order) -> Step:
@@ -70,7 +55,7 @@ class Slices(Fleet):
         def get() -> Json:
             kind = "queuedResources" if queued else "nodes"
             found = self._api.tpu(f"{kind}.get", name=f"{parent}/{kind}/{order.name}")
-            return _wanted_node(found) if queued else found
+            return wanted_node(found) if queued else found
 
         return self._creating(order, send, get)
 
@@ -124,12 +109,12 @@ class Slices(Fleet):
     def _node(self, listed: Json) -> Node | None:
         if (found := self._tags_if_ours(listed)) is None:
             return None
-        notes, status = _notes(listed), listed.get("state", "")
+        notes, status = notes_on(listed), listed.get("state", "")
         hosts = tuple(
             Host(index, end.get("ipAddress"), end.get("accessConfig", {}).get("externalIp"))
             for index, end in enumerate(listed.get("networkEndpoints", ()))
         )
-        state = _STATES.get(status, NodeState.UNREACHABLE)
+        state = STATES.get(status, NodeState.UNREACHABLE)
         detail = listed.get("healthDescription") or ("" if status == "READY" else status.lower())
         expected = notes.shape.hosts if notes.shape else len(hosts)
         missing = expected - sum(bool(host.internal_ip) for host in hosts)
@@ -146,19 +131,22 @@ class Slices(Fleet):
         return Node(name, state, found, hosts, zone, detail, data={"notes": notes})
 
     def _request(self, listed: Json) -> Node | None:
-        wanted = _wanted_node(listed)
+        wanted = wanted_node(listed)
         if (found := self._tags_if_ours(wanted)) is None:
             return None
-        notes = _notes(wanted)
+        notes = notes_on(wanted)
         spot = notes.spot or "spot" in listed
         notes = replace(notes, spot=spot, can_stop=False, queued_resource=listed["name"])
         status = listed.get("state", {}).get("state", "CREATING")
         detail = f"its queued resource is {status.lower().replace('_', ' ')}"
+        if status in ("SUSPENDING", "SUSPENDED"):
+            # A request keeps its first labels, which would say that a slice that worked never did.
+            found.pop(tags.STATUS, None)
         error = self._why_failed(listed["state"]) if status == "FAILED" else None
         _, _, _, zone, _, name = listed["name"].split("/")
         return Node(
             listed["tpu"]["nodeSpec"][0].get("nodeId", name),
-            _QUEUE_STATES.get(status, NodeState.QUEUED),
+            QUEUE_STATES.get(status, NodeState.QUEUED),
             found,
             tuple(map(Host, range(notes.shape.hosts if notes.shape else 1))),
             zone,
@@ -172,43 +160,3 @@ class Slices(Fleet):
         if isinstance(error, NoCapacityError | QuotaError | NoPermissionError | BadRequestError):
             return error
         return NoCapacityError(error.cause)  # Such as a wait that ran out.
-
-
-def _joined(node: Node, request: Node) -> Node:
-    """The slice has the newer tags and the addresses, but its request may know that it is over."""
-    asked = Notes.of(request)
-    notes = replace(
-        Notes.of(node), spot=asked.spot, can_stop=False, queued_resource=asked.queued_resource
-    )
-    node = replace(node, data={"notes": notes})
-    if request.state in (NodeState.LOST, NodeState.TERMINATING):
-        return replace(node, state=request.state, detail=request.detail, error=request.error)
-    return node
-
-
-def _wanted_node(request: Json) -> Json:
-    """A request for several slices is none of ours."""
-    specs = request.get("tpu", {}).get("nodeSpec", ())
-    return specs[0].get("node", {}) if len(specs) == 1 else {}
-
-
-def _notes(listed: Json) -> Notes:
-    try:
-        shape = Shape.of(listed)
-    except BadRequestError:
-        shape = None
-    spot, request = file.is_spot(listed), listed.get("queuedResource", "")
-    own_request = request and file.last_part(request) == file.last_part(listed.get("name", ""))
-    network, never_ran = listed.get("networkConfig", {}), listed.get("state") == "CREATING"
-    return Notes(
-        listed["labels"],
-        listed.get("metadata", {}).get("ssh-keys", ""),
-        spot,
-        can_stop=bool(shape and shape.hosts == 1 and not (spot or request or never_ran)),
-        is_slice=True,
-        shape=shape,
-        queued_resource=request if own_request else None,
-        network=network.get("network", ""),
-        subnetwork=network.get("subnetwork", ""),
-        account=listed.get("serviceAccount", {}).get("email", ""),
-    )
