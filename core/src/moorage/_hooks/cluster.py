@@ -84,8 +84,8 @@ class Hooks:
     def tag(self, node: Node, new_tags: Mapping[str, str]) -> Operation:
         return cast(Operation, self.first("tag_node", node=node, tags=new_tags))
 
-    def prepare_cluster(self) -> dict[str, Any]:
-        return dict(self.first("prepare_cluster"))
+    def prepare_cluster(self, token: str | None = None) -> dict[str, Any]:
+        return dict(self.first("prepare_cluster", token=token))
 
     def admit_controller(self, nodes: Sequence[Node], public_key: str) -> list[str]:
         return list(self.first("admit_controller", nodes=nodes, public_key=public_key))

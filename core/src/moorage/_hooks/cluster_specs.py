@@ -144,12 +144,13 @@ def moorage_connect_host(context: Context, node: Node, host: Host) -> Connection
 
 
 @hookspec(firstresult=True)
-def moorage_prepare_cluster(context: Context) -> Mapping[str, Any]:
+def moorage_prepare_cluster(context: Context, token: str | None) -> Mapping[str, Any]:
     """Make what the cluster's nodes share, such as a network, and wait until it is usable.
 
     First result; the default makes nothing. Every `up` calls it, after the user has agreed and
     before any launch, so it must be safe to repeat. An error ends `up`. The answer, in JSON
-    values, reaches the controller as `Context.prepared` and is stored like a secret.
+    values, reaches the controller as `Context.prepared` and is stored like a secret. `token` is
+    the cluster's Ray token, for a provider that has a store for secrets.
     """
     raise NotImplementedError
 

@@ -112,7 +112,7 @@ class _FileSource:
         if version == self._version:
             return
         context = replace(session.hooks.context, config=config)
-        prepared = Hooks(context, self._catalog).prepare_cluster()
+        prepared = Hooks(context, self._catalog).prepare_cluster(self._link.token)
         hooks = Hooks(replace(context, prepared=prepared), self._catalog)
         blueprint = Blueprint(hooks, offline=False).complete()
         logs = session.state_dir / names.LOGS

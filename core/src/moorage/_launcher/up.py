@@ -5,6 +5,7 @@ from __future__ import annotations
 import threading
 from collections.abc import Sequence
 from contextlib import ExitStack
+from functools import partial
 from importlib import import_module
 
 from moorage._hooks.blueprint import Blueprint
@@ -54,8 +55,9 @@ class Up:
                 session.warn(note)
             ask(confirm, intent.changes)
 
-            prepared = persistently(self._hooks.prepare_cluster)
-            head = self._bring_up_head(intent, nodes)
+            token = self._token(intent)
+            prepared = persistently(partial(self._hooks.prepare_cluster, token))
+            head = self._bring_up_head(intent, nodes, token)
             ray = stack.enter_context(head.ray())
             handover = Handover(session, head, ray, self._files)
             if self._config.external_controller:
@@ -104,9 +106,8 @@ class Up:
         if state.bundle and state.bundle.document != self._config.document:
             intent.will("apply", "the edited file", "new limits and node types hold at once")
 
-    def _bring_up_head(self, intent: Intent, nodes: Sequence[Node]) -> Head:
+    def _bring_up_head(self, intent: Intent, nodes: Sequence[Node], token: str | None) -> Head:
         session, node = self._session, intent.head
-        token = self._token() if intent.work.start else None
         remains = [n for n in nodes if n.is_head and n.state is NodeState.LOST]
         if intent.create and node and node.state is not NodeState.STOPPED:
             stop_controller(session, [node])
@@ -128,8 +129,10 @@ class Up:
             head_setup.set_up(session, head, intent.work, self._files, token)
         return head
 
-    def _token(self) -> str | None:
+    def _token(self, intent: Intent) -> str | None:
         """A running cluster keeps its token, since its workers and its users have it."""
+        if self._head and not intent.work.start:
+            return self._head.link().token
         if not self._config.token_auth:
             return None
         link = self._head and (self._head.recorded_link() or self._head.guess_link())
