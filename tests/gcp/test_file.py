@@ -5,12 +5,15 @@ from pathlib import Path
 
 import pytest
 import yaml
+from cryptography.hazmat.primitives import serialization
+from cryptography.hazmat.primitives.asymmetric import rsa
 
 from moorage._config.load import load_config
 from moorage._hooks.catalog import Catalog, installed
 from moorage._model.errors import ConfigError
-from moorage.plugin import tags
+from moorage.plugin import NoPermissionError, tags
 from moorage_gcp_tpu import _plugin
+from moorage_gcp_tpu._credentials import identify
 from moorage_gcp_tpu._slice_request import queued_body, slice_body
 from moorage_gcp_tpu._vm_request import Order, vm_body
 
@@ -89,6 +92,28 @@ def test_a_misspelt_provider_key_draws_a_warning():
 def test_broken_credentials_are_refused_without_being_repeated(kind, secret):
     with pytest.raises(ConfigError, match="gcp_credentials") as raised:
         load(provider={"gcp_credentials": {"type": kind, "credentials": secret}})
+    assert "hush" not in str(raised.value)
+
+
+def test_a_service_accounts_key_names_its_project_and_member(tmp_path, monkeypatch):
+    pem = rsa.generate_private_key(65537, 2048).private_bytes(
+        serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
+    )
+    key = {
+        "type": "service_account",
+        "project_id": "theirs",
+        "client_email": "robot@example.org",
+        "token_uri": "http://127.0.0.1/token",
+        "private_key": pem.decode(),
+    }
+    (tmp_path / "key.json").write_text(json.dumps(key))
+    monkeypatch.setenv("GOOGLE_APPLICATION_CREDENTIALS", str(tmp_path / "key.json"))
+    monkeypatch.delenv("GOOGLE_CLOUD_PROJECT", raising=False)
+    for setting in (None, {"type": "service_account", "credentials": json.dumps(key)}):
+        identity = identify(setting)
+        assert (identity.project, identity.member) == ("theirs", "serviceAccount:robot@example.org")
+    with pytest.raises(NoPermissionError, match="cannot be read") as raised:
+        identify({"type": "service_account", "credentials": {**key, "private_key": "hush"}})
     assert "hush" not in str(raised.value)
 
 
