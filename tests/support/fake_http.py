@@ -63,24 +63,28 @@ class FakeServer:
     `certificate` is the file that clients must trust. Hold `lock` to change the service's state.
     """
 
-    def __init__(self, handle, identify=None, *, address="127.0.0.1", tls_folder=None):
-        self.requests = []
-        self.crashes = []
-        """The tracebacks of the handler's own faults."""
+    def __init__(self, handle=None, identify=None, *, address="127.0.0.1", tls_folder=None):
         self.lock = threading.RLock()
-        self._handle = handle
-        self._identify = identify or (lambda request: f"{request.method} {request.path}")
-        self._faults = []
+        self.serve(handle, identify)
         self._server = ThreadingHTTPServer((address, 0), _Handler, bind_and_activate=False)
         self._server.request_queue_size = 128
-        self._server.server_name, self._server.owner, self._server.open = address, self, set()
+        self._server.owner, self._server.open = self, set()
         self._server.handle_error = lambda *_: None  # Clients may hang up as they like.
         self._server.socket.bind((address, 0))
         self._server.server_activate()
         self.certificate = tls_folder and _add_tls(self._server, address, tls_folder)
         port = self._server.socket.getsockname()[1]
         self.url = f"{'https' if tls_folder else 'http'}://{address}:{port}"
-        threading.Thread(target=self._server.serve_forever, args=(60,), daemon=True).start()
+        threading.Thread(target=self._server.serve_forever, args=(0.5,), daemon=True).start()
+
+    def serve(self, handle, identify=None):
+        """Start afresh at the same address, for an SDK that is slow to set up for a new one."""
+        self.requests = []
+        self.crashes = []
+        """The tracebacks of the handler's own faults."""
+        self._handle = handle
+        self._identify = identify or (lambda request: f"{request.method} {request.path}")
+        self._faults = []
 
     def fail(self, name, reply, *, times=1, takes_effect=False, when=lambda request: True):
         """Answer the next requests of this name with `reply`, or hang up on them if it is None."""
@@ -96,10 +100,15 @@ class FakeServer:
     def named(self, name):
         return [request for request in self.requests if request.name == name]
 
-    def close(self):
-        for connection in [self._server.socket, *self._server.open]:
+    def hang_up(self):
+        for connection in list(self._server.open):
             with suppress(OSError):
                 connection.shutdown(socket.SHUT_RDWR)
+
+    def close(self):
+        self.hang_up()
+        with suppress(OSError):
+            self._server.socket.shutdown(socket.SHUT_RDWR)  # It wakes the thread that accepts.
         self._server.shutdown()
         self._server.server_close()
 

@@ -80,15 +80,15 @@ class Iam:
 
     def _get_policy(self, request, resource):
         asked = (request.body or {}).get("options", {}).get("requestedPolicyVersion", 1)
-        if asked == 3:
-            return self.policy
+        if asked == 3 and any("condition" in each for each in self.policy["bindings"]):
+            return self.policy | {"version": 3}
         bindings = [
             {"role": f"{each['role']}_withcond_1", "members": each["members"]}
             if "condition" in each
             else each
             for each in self.policy["bindings"]
         ]
-        return self.policy | {"bindings": bindings}
+        return self.policy | {"version": 1, "bindings": bindings}
 
     def _replace(self, policy, request):
         new = request.body["policy"]

@@ -17,7 +17,7 @@ def metadata_of(vm):
 class Instances:
     def __init__(self, project):
         self._project, self._compute = project, project.compute
-        self.all = {}
+        self.all, self.templates = {}, {}
 
     def handlers(self):
         changes = {
@@ -29,6 +29,9 @@ class Instances:
             "setMetadata": self._set_metadata,
         }
         return {
+            "compute.instanceTemplates.get": lambda _, **path: {
+                "properties": self._template(path["instanceTemplate"])
+            },
             "compute.instances.insert": self._insert,
             "compute.instances.list": partial(self._compute.list_zone, self.all),
             "compute.instances.aggregatedList": partial(
@@ -60,6 +63,11 @@ class Instances:
         if vm["scheduling"].get("instanceTerminationAction") == "DELETE":
             self._remove(vm)
 
+    def _template(self, name):
+        if name not in self.templates:
+            raise errors.not_found("compute", name)
+        return self.templates[name]
+
     def _on_one(self, run, request, project, zone, instance):
         path = self._compute.path(zone, "instances", instance)
         if path not in self.all:
@@ -67,7 +75,11 @@ class Instances:
         return run(request, self.all[path])
 
     def _insert(self, request, project, zone):
-        vm = {"metadata": {}, "scheduling": {}} | copy.deepcopy(request.body)
+        base = {"metadata": {}, "scheduling": {}}
+        if source := request.query.get("sourceInstanceTemplate"):
+            base |= self._template(source.split("/")[-1])
+            base["machineType"] = f"zones/{zone}/machineTypes/{base['machineType']}"
+        vm = copy.deepcopy(base | request.body)
         name, path = vm["name"], self._compute.path(zone, "instances", vm["name"])
         if path in self.all:
             raise errors.refusal("compute", 409, f"The resource '{path}' already exists")

@@ -13,18 +13,17 @@ from tests.gcp.fake.instances import Instances
 from tests.gcp.fake.machines import paper_machines
 from tests.gcp.fake.queues import Queues
 from tests.gcp.fake.tpu import Tpu
-from tests.support.fake_http import FakeServer
 
 PROJECT, NUMBER, TOKEN = "some-project", "123456789012", "ya29.a-secret-token"
 ZONE_A, ZONE_B, FAR_ZONE = ZONES = ("us-central2-a", "us-central2-b", "europe-west4-a")
 
 
 class FakeGcp:
-    """Requests are named like `compute.instances.insert` and `tpu.nodes.create`."""
+    """Takes over a `FakeServer`. Requests are named like `compute.instances.insert`."""
 
     id, number, zones = PROJECT, NUMBER, ZONES
 
-    def __init__(self, clock=time.time, *, address="127.0.0.1", make_machine=None):
+    def __init__(self, server, clock=time.time, make_machine=None):
         self.clock = clock
         self.create_s = self.delete_s = self.update_s = 0
         """How long operations take."""
@@ -41,13 +40,14 @@ class FakeGcp:
         """By node name, in the order of the hosts."""
         self.created = []
 
-        self._make_machine = make_machine or paper_machines()
+        self.make_machine = make_machine or paper_machines()
         self._agenda, self._serial, self._born, self._answered = [], count(1), {}, {}
         self.compute, self.iam, self.tpu = Compute(self), Iam(self), Tpu(self)
         self.instances, self.queues = Instances(self), Queues(self)
         parts = (self.compute, self.instances, self.tpu, self.queues, self.iam)
         self._handlers = {name: run for part in parts for name, run in part.handlers().items()}
-        self.server = FakeServer(self._handle, _identify, address=address)
+        self.server = server
+        server.serve(self._handle, _identify)
 
     def provider(self, **keys):
         """Return the `provider` block of a cluster file for this project."""
@@ -96,7 +96,7 @@ class FakeGcp:
 
     def boot(self, name, hosts=1):
         names = [name] if hosts == 1 else [f"{name[-55:]}-w-{index}" for index in range(hosts)]
-        self.machines[name] = [self._make_machine(each) for each in names]
+        self.machines[name] = [self.make_machine(each) for each in names]
         return self.machines[name]
 
     def authorize(self, name, metadata):
@@ -121,7 +121,7 @@ class FakeGcp:
             raise errors.refusal(api, 503, f"The zone {zone} is currently unavailable.")
 
     def close(self):
-        self.server.close()
+        self.server.hang_up()
         for name in list(self.machines):
             self.destroy(name)
         assert not self.server.crashes, self.server.crashes[0]

@@ -52,6 +52,8 @@ class Tpu:
             "tpu.nodes.get": lambda _, name: self.find(self.nodes, name),
             "tpu.nodes.patch": self._patch,
             "tpu.nodes.delete": self._delete,
+            "tpu.nodes.stop": partial(self._switch, "READY", "STOPPING", "STOPPED"),
+            "tpu.nodes.start": partial(self._switch, "STOPPED", "STARTING", "READY"),
         }
 
     def __getitem__(self, name):
@@ -153,12 +155,24 @@ class Tpu:
         node, fields = self.find(self.nodes, name), request.query.get("updateMask", "").split(",")
         if not set(fields) <= {"description", "tags", "labels", "metadata"}:
             raise errors.refusal("tpu", 400, f"Unsupported update mask: {fields}")
-        if node["state"] != "READY":
+        if node["state"] not in ("READY", "STOPPED"):
             raise errors.refusal("tpu", 400, f"Cannot update a node in state {node['state']}.")
 
         def finish():
             node.update({field: request.body.get(field, {}) for field in fields})
             self._project.authorize(name.split("/")[-1], node.get("metadata", {}))
+
+        return self.operation(name, self._project.update_s, finish)
+
+    def _switch(self, before, during, after, request, name):
+        node = self.find(self.nodes, name)
+        if node["state"] != before or host_count(node["acceleratorType"]) > 1:
+            raise errors.refusal("tpu", 400, f"The node cannot become {after}.")
+        node["state"] = during
+
+        def finish():
+            node["state"] = after
+            self._project.switch(name.split("/")[-1], on=after == "READY")
 
         return self.operation(name, self._project.update_s, finish)
 
