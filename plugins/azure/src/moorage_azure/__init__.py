@@ -1,0 +1,1 @@
+"""Azure virtual machines as the nodes of a Moorage cluster."""
