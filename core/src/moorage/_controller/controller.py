@@ -172,6 +172,7 @@ class Controller:
     def _act(self, state: RayState, now: float) -> None:
         crew, blueprint = self._crew, self._crew.assignment.shop.blueprint
         listed = self._builder.nodes(self._lister.nodes, state)
+        self._launches.hold_vanished(listed)
         for name in crew.journal.confirm(listed):
             crew.events.emit("terminated", "the provider has removed it", node=name)
         unavailable = {

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 
 from moorage._controller.cloud import Call
@@ -16,7 +16,7 @@ from moorage._model.errors import (
     ThrottledError,
     TransientError,
 )
-from moorage._model.nodes import Launch, Node
+from moorage._model.nodes import Launch, Node, NodeState
 from moorage._model.sizing import Order
 from moorage._model.snapshot import Phase, Snapshot
 
@@ -29,6 +29,8 @@ class Launches:
         self.closing = False
         self._crew = crew
         self._unlisted_since: dict[str, float] = {}
+        self._sent: dict[str, Launch] = {}
+        self._vanished: set[str] = set()
 
     def start(self, orders: Sequence[Order], snapshot: Snapshot) -> None:
         crew = self._crew
@@ -45,8 +47,7 @@ class Launches:
                     break
                 if launch:
                     made.append((launch, order.reason))
-                    record = {"tags": dict(launch.tags), "zone": launch.zone}
-                    crew.journal.launches[launch.name] = record
+                    self._record(launch)
         # Written down first: a launch that a crash could forget might be made twice.
         if made and not crew.store.save():
             for launch, _ in made:
@@ -54,6 +55,20 @@ class Launches:
             return
         for launch, reason in made:
             self._send(launch, reason)
+
+    def hold_vanished(self, listed: Mapping[str, Node]) -> None:
+        """Count a node that was listed and is gone again, until its launch tells why.
+
+        A sold-out zone may list a node before refusing it, and must not be sent the replacement.
+        """
+        journal = self._crew.journal
+        for name, launch in list(self._sent.items()):
+            gone = name not in listed or listed[name].state is NodeState.STOPPED
+            if ("create", name) not in self._crew.calls or name in journal.terminations:
+                del self._sent[name]
+            elif gone and name not in journal.launches:
+                self._vanished.add(name)
+                self._record(launch)
 
     def expire(self, snapshot: Snapshot) -> None:
         """Stop counting launches that never appeared. One that appears later is still adopted."""
@@ -69,6 +84,9 @@ class Launches:
                 del crew.journal.launches[name]
                 error = MoorageError(f"{name} was launched, but no listing has shown it.")
                 crew.launch_failed(name, node.type_name, crew.zone_of(node), error)
+
+    def _record(self, launch: Launch) -> None:
+        self._crew.journal.launches[launch.name] = {"tags": dict(launch.tags), "zone": launch.zone}
 
     def _draft(self, node_type: NodeType, stopped: list[Node]) -> Launch | None:
         crew, blueprint = self._crew, self._crew.assignment.shop.blueprint
@@ -108,6 +126,9 @@ class Launches:
             return True
 
         def finish(error: Exception | None) -> None:
+            if launch.name in self._vanished:
+                self._vanished.remove(launch.name)
+                crew.journal.launches.pop(launch.name, None)
             uncertain = isinstance(error, TransientError | ThrottledError)
             # Once a node is listed, its own deadlines judge it. A queue may rightly take hours.
             if error is None or (uncertain and launch.name not in crew.journal.launches):
@@ -126,4 +147,5 @@ class Launches:
         crew.events.emit("launch", message, node=launch.name, node_type=type_name, zone=zone)
         send = partial(blueprint.hooks.create, launch)
         timeout_s = blueprint.config.timeouts.start_s
+        self._sent[launch.name] = launch
         crew.calls.add(("create", launch.name), Call(send, finish, timeout_s, withdraw))
