@@ -1,1 +1,36 @@
 """The entry point."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from moorage.plugin import ClusterConfig, Context, Problem, Provider, hookimpl
+from moorage_azure import _cluster_file
+
+
+@hookimpl
+def moorage_providers() -> Iterable[Provider]:
+    return [
+        Provider(
+            name="azure",
+            factory=_make_provider,
+            schema=_cluster_file.SCHEMA,
+            node_config_schema=_cluster_file.NODE_CONFIG_SCHEMA,
+            defaults=_cluster_file.defaults,
+            check=_check,
+            settings=_cluster_file.machine_settings,
+            list_interval_s=4,  # An operation may be polled 15 times a minute.
+        )
+    ]
+
+
+def _make_provider(context: Context) -> object:
+    from moorage_azure._provider import Azure
+
+    return Azure(context)
+
+
+def _check(config: ClusterConfig) -> Iterable[Problem]:
+    from moorage_azure._check import check
+
+    return check(config)

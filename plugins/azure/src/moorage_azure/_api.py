@@ -1,0 +1,183 @@
+"""Single requests to Resource Manager. None waits or retries, and each raises a typed error."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from operator import attrgetter
+from typing import Any
+from urllib.parse import quote, urlencode, urlsplit
+
+from moorage.plugin import Context, NoPermissionError, NotFoundError, TransientError
+from moorage_azure import _resources as arm
+from moorage_azure._clients import Clients
+from moorage_azure._credentials import find_subscription
+from moorage_azure._errors import SIGN_IN, Failure
+from moorage_azure._resources import Json
+
+_GRANT_DELAY_S = 600
+"""How long a new role assignment may take to hold."""
+
+
+@dataclass(frozen=True)
+class _Type:
+    version: str
+    service: str = "resource"
+    operations: str = ""
+
+
+_TYPES = {
+    "": _Type("2021-04-01"),
+    arm.VM.lower(): _Type("2024-07-01", "compute", "virtual_machines"),
+    arm.DISK.lower(): _Type("2024-03-02", "compute", "disks"),
+    arm.SKU.lower(): _Type("2021-07-01"),
+    arm.INTERFACE.lower(): _Type("2024-07-01", "network", "network_interfaces"),
+    arm.ADDRESS.lower(): _Type("2024-07-01", "network", "public_ip_addresses"),
+    arm.NETWORK.lower(): _Type("2024-07-01", "network", "virtual_networks"),
+    arm.SECURITY_GROUP.lower(): _Type("2024-07-01", "network", "network_security_groups"),
+    arm.IDENTITY.lower(): _Type("2023-01-31"),
+    arm.ROLE_ASSIGNMENT.lower(): _Type("2022-04-01"),
+}
+
+
+@dataclass(frozen=True)
+class Reply:
+    doing: str
+    status: int
+    body: Json
+    headers: Mapping[str, str]
+
+    @property
+    def request_id(self) -> str:
+        return self.headers.get("x-ms-request-id", "")
+
+
+class Api:
+    """Changes go through the SDKs' operations. Reads stay JSON, which a listing of a thousand
+    VMs needs: the SDKs' models are slow to build."""
+
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        provider = context.config.provider
+        self._endpoint = provider.get("api_endpoint", "https://management.azure.com").rstrip("/")
+        self._group: str = provider["resource_group"]
+        self._clients = Clients(context, self._endpoint)
+
+    @cached_property
+    def subscription(self) -> str:
+        return find_subscription(self._context)
+
+    def group_id(self, group: str | None = None) -> str:
+        return f"/subscriptions/{self.subscription}/resourceGroups/{group or self._group}"
+
+    def id_of(self, kind: str, name: str, group: str | None = None) -> str:
+        return f"{self.group_id(group)}/providers/{kind}/{name}"
+
+    def get(self, resource_id: str) -> Json | None:
+        url = f"{quote(resource_id)}?api-version={_TYPES[arm.type_of(resource_id)].version}"
+        try:
+            return self.read(url, f"read {arm.name_of(resource_id)}").body
+        except NotFoundError:
+            return None
+
+    def in_group(self, kind: str) -> list[Json]:
+        return self._pages(self.group_id(), kind, {})
+
+    def in_subscription(self, kind: str, query: Mapping[str, str]) -> list[Json]:
+        return self._pages(f"/subscriptions/{self.subscription}", kind, query)
+
+    def read(self, url: str, doing: str) -> Reply:
+        """Only a link's path and query are followed, so the token goes to the endpoint alone."""
+        from azure.core.rest import HttpRequest
+
+        link = urlsplit(url)
+        request = HttpRequest("GET", f"{self._endpoint}{link.path}?{link.query}")
+        return self._send(doing, "resource", "send_request", request)
+
+    def create_group(self, body: Json) -> Reply:
+        doing = f"create the resource group {self._group}"
+        return self._send(doing, "resource", "resource_groups.create_or_update", self._group, body)
+
+    def create(self, resource_id: str, body: Json) -> Reply:
+        """Without the condition, a PUT would update whatever has the name."""
+        headers = {"If-None-Match": "*"} if _TYPES[arm.type_of(resource_id)].operations else {}
+        return self._begin("create", "create_or_update", resource_id, body, headers=headers)
+
+    def delete(self, resource_id: str) -> Reply:
+        return self._begin("delete", "delete", resource_id)
+
+    def act(self, vm_id: str, action: str) -> Reply:
+        return self._begin(action, action, vm_id)
+
+    def run_script(self, vm_id: str, lines: list[str]) -> Reply:
+        body = {"commandId": "RunShellScript", "script": lines}
+        return self._begin("run a command on", "run_command", vm_id, body)
+
+    def merge_tags(self, resource_id: str, tags: Mapping[str, str]) -> Reply:
+        body = {"operation": "Merge", "properties": {"tags": dict(tags)}}
+        doing, method = f"tag {arm.name_of(resource_id)}", "tags.begin_update_at_scope"
+        return self._send(doing, "resource", method, resource_id[1:], body, polling=False)
+
+    def _pages(self, scope: str, kind: str, query: Mapping[str, str]) -> list[Json]:
+        query = {"api-version": _TYPES[kind.lower()].version, **query}
+        url = f"{quote(scope)}/providers/{kind}?{urlencode(query, quote_via=quote, safe='$')}"
+        found: list[Json] = []
+        while url:
+            try:
+                page = self.read(url, f"list {arm.name_of(kind)}").body
+            except NotFoundError as error:
+                if "ResourceGroupNotFound" in error.cause:
+                    return []
+                raise TransientError(error.cause) from None
+            if "value" not in page:
+                raise TransientError(f"{self._endpoint} sent a page without a list.")
+            found += page["value"]
+            url = page.get("nextLink") or ""
+        return found
+
+    def _begin(self, verb: str, action: str, resource_id: str, *body: Json, **more: Any) -> Reply:
+        kind, name = _TYPES[arm.type_of(resource_id)], arm.name_of(resource_id)
+        if kind.operations:
+            method = f"{kind.operations}.begin_{action}"
+            where = [resource_id.split("/")[4], name]
+        else:
+            method, where = f"resources.begin_{action}_by_id", [resource_id[1:]]
+            more["api_version"] = kind.version
+        doing = f"{verb} {name}"
+        return self._send(doing, kind.service, method, *where, *body, polling=False, **more)
+
+    def _send(self, doing: str, service: str, method: str, *arguments: Any, **more: Any) -> Reply:
+        from azure.core.exceptions import AzureError, ClientAuthenticationError
+
+        call: Callable[..., Any] = attrgetter(method)(self._clients.get(service, self.subscription))
+        answers: list[Any] = []
+        try:
+            call(*arguments, raw_response_hook=answers.append, **more)
+        except AzureError as error:
+            refused = answers and answers[-1].http_response.status_code >= 300
+            if isinstance(error, ClientAuthenticationError) and not refused:
+                if self._context.on_head:
+                    raise TransientError(f"The head's identity gave no token: {error}") from None
+                raise NoPermissionError(f"Could not sign in to Azure: {error}", SIGN_IN) from None
+            if not refused:
+                raise TransientError(f"No answer from Azure, asked to {doing}: {error}") from None
+        response = answers[-1].http_response
+        try:
+            body = response.json()
+        except (ValueError, AzureError):
+            body = {}
+        reply = Reply(doing, response.status_code, body or {}, response.headers)
+        if reply.status < 300:
+            return reply
+        retry_after = reply.headers.get("Retry-After", "")
+        failure = Failure.read(body, reply.status, reply.request_id, retry_after)
+        typed = failure.typed(doing)
+        if "AuthorizationFailed" in failure.codes and self._grant_is_new():
+            raise TransientError(f"{typed.cause} The head's new role may not hold yet.")
+        raise typed
+
+    def _grant_is_new(self) -> bool:
+        granted_at: float = self._context.prepared.get("granted_at", 0)
+        return self._context.on_head and time.time() - granted_at < _GRANT_DELAY_S

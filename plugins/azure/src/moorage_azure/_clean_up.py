@@ -1,0 +1,131 @@
+"""The end of `down`: orphans, and then what the cluster's nodes shared."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from moorage.plugin import Context, Leftover, Node, NodeState, ProviderError
+from moorage_azure import _resources as arm
+from moorage_azure._api import Api
+from moorage_azure._census import Census, Notes
+from moorage_azure._errors import InUseError
+from moorage_azure._fleet import Fleet
+from moorage_azure._identity import assignment_of, named_identity
+from moorage_azure._operations import Work, ask, complete, delete, together, within
+from moorage_azure._resources import Json
+from moorage_azure._shared import rays_name
+
+_STEP_S = 300
+"""Longer than Azure reserves the interface of a VM that it failed to create."""
+
+
+class CleanUp:
+    def __init__(self, api: Api, context: Context, census: Census, fleet: Fleet) -> None:
+        self._api = api
+        self._context = context
+        self._census = census
+        self._fleet = fleet
+        self._left: list[Leftover] = []
+
+    def run(self, *, purge: bool) -> list[Leftover]:
+        complete(self._all(purge), "cleaning up", timeout_s=3600)
+        return self._left
+
+    def _all(self, purge: bool) -> Work[None]:
+        nodes = yield from ask(lambda: self._census.nodes(grace_s=0))
+        kept = [n for n in nodes if Notes.of(n).vm and n.state is not NodeState.LOST and not purge]
+        going = [node for node in nodes if node not in kept]
+        if going:
+            self._context.announce(f"deleting what is left of {len(going)} node(s)")
+        yield from together(self._try(node.name, self._fleet.delete(node)) for node in going)
+        powered_off = [node for node in kept if Notes.of(node).power == "stopped"]
+        yield from together(self._try(n.name, self._fleet.deallocate(n)) for n in powered_off)
+        if going:
+            yield from self._confirm_gone(going)
+        self._left += [_kept(node) for node in kept]
+
+        # A network holds on to its security group.
+        for kind in (arm.NETWORK, arm.SECURITY_GROUP):
+            yield from self._try(arm.name_of(kind), self._remove_all(kind, keep=bool(kept)))
+        if not kept:
+            yield from self._try("the head's identity", self._remove_identities())
+            return
+        for identity in (yield from self._own(arm.IDENTITY)):
+            self._keep(identity)
+
+    def _confirm_gone(self, removed: Sequence[Node]) -> Work[None]:
+        names = {node.name for node in removed} - {leftover.name for leftover in self._left}
+        for node in (yield from ask(lambda: self._census.nodes(grace_s=0))):
+            if node.name in names:
+                self._left.append(Leftover(node.name, f"Azure still lists it: {node.detail}"))
+
+    def _remove_all(self, kind: str, *, keep: bool) -> Work[None]:
+        for resource in (yield from self._own(kind)):
+            if keep:
+                self._keep(resource)
+                continue
+            try:
+                yield from self._remove(resource["id"])
+            except InUseError as error:
+                # With nothing of ours left, it serves someone else, which is no failure.
+                others = all(leftover.kept for leftover in self._left)
+                reason = f"It is still in use. {error.cause}"
+                self._left.append(Leftover(resource["name"], reason, kept=others))
+            except ProviderError as error:
+                self._left.append(Leftover(resource["name"], str(error)))
+
+    def _remove_identities(self) -> Work[None]:
+        api = self._api
+        config = self._context.config
+        listed = yield from ask(lambda: api.in_group(arm.IDENTITY))
+        own = [identity for identity in listed if arm.is_made_for(identity, config.name)]
+        # Ray's identity and the user's stay, but lose a role that Moorage gave them.
+        rays = [one for one in listed if one["name"] == rays_name(config, "msi")]
+        identities = {identity["id"].lower(): identity for identity in (*own, *rays)}
+        named = named_identity(api, self._context)
+        if named and (found := (yield from ask(lambda: api.get(named)))):
+            identities.setdefault(found["id"].lower(), found)
+        vms = yield from ask(lambda: api.in_group(arm.VM))
+        users = {key.lower(): vm["name"] for vm in vms for key in arm.identities_of(vm)}
+        for key, identity in identities.items():
+            if key not in users:
+                yield from self._try(identity["name"], self._remove_identity(identity))
+            elif identity in own:
+                reason = f"The VM {users[key]} still uses it."
+                self._left.append(Leftover(identity["name"], reason, kept=True))
+
+    def _remove_identity(self, identity: Json) -> Work[None]:
+        """The role goes first, since only the identity leads to it."""
+        assignment = assignment_of(self._api, identity)
+        if (yield from ask(lambda: self._api.get(assignment))):
+            yield from self._remove(assignment, f"the role of {identity['name']}")
+        if arm.is_made_for(identity, self._context.config.name):
+            yield from self._remove(identity["id"])
+
+    def _remove(self, resource_id: str, name: str = "") -> Work[None]:
+        self._context.announce(f"deleting {name or arm.name_of(resource_id)}")
+        yield from delete(self._api, resource_id)
+        while (yield from ask(lambda: self._api.get(resource_id))):
+            yield None
+
+    def _own(self, kind: str) -> Work[list[Json]]:
+        found = yield from ask(lambda: self._api.in_group(kind))
+        return [one for one in found if arm.is_made_for(one, self._context.config.name)]
+
+    def _keep(self, resource: Json) -> None:
+        reason = "The stopped VMs need it. It costs nothing."
+        self._left.append(Leftover(resource["name"], reason, kept=True))
+
+    def _try(self, name: str, work: Work[None]) -> Work[None]:
+        try:
+            yield from within(work, f"with {name}", _STEP_S)
+        except ProviderError as error:
+            self._left.append(Leftover(name, str(error)))
+
+
+def _kept(node: Node) -> Leftover:
+    parts = Notes.of(node).parts
+    size_gb = arm.dig(parts, arm.DISK, "properties", "diskSizeGB")
+    disk = f"{size_gb} GB disk" if size_gb else "disk"
+    billed = f"{disk} and public address are" if arm.ADDRESS in parts else f"{disk} is"
+    return Leftover(node.name, f"Deallocated, for reuse. Its {billed} still billed.", kept=True)

@@ -1,0 +1,159 @@
+"""This provider's part of a cluster file: its keys, their defaults and their loose forms."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from moorage.plugin import ClusterConfig, NodeType
+
+DEFAULT_USER = "ubuntu"
+PARAMETERS = "azure_arm_parameters"
+DEFAULT_IMAGE = {
+    "imagePublisher": "microsoft-dsvm",
+    "imageOffer": "ubuntu-2204",
+    "imageSku": "2204-gen2",
+    "imageVersion": "latest",
+}
+
+_TEXT = {"type": "string"}
+_FLAG = {"type": "boolean"}
+_TAGS = {"type": "object", "additionalProperties": {"type": ["string", "number", "boolean"]}}
+_ZONES = {
+    "type": ["string", "integer", "array", "null"],
+    "items": {"type": ["string", "integer"]},
+    "description": "auto, none, or zones, best first, as a list or separated by commas.",
+}
+
+SCHEMA: dict[str, Any] = {
+    "type": "object",
+    "properties": {
+        "location": {**_TEXT, "description": "The region, such as westus2."},
+        "resource_group": {**_TEXT, "description": "It is created if it does not exist."},
+        "subscription_id": {"type": ["string", "null"]},
+        "unique_id": {"type": ["string", "integer"], "description": "Part of shared names."},
+        "subnet_mask": {**_TEXT, "description": "The addresses of a new network."},
+        "subnet_id": {**_TEXT, "description": "An existing subnet, instead of a new network."},
+        "msi_name": {**_TEXT, "description": "A managed identity for every node."},
+        "msi_resource_group": {**_TEXT, "description": "Where that identity exists."},
+        "tags": _TAGS,
+        "availability_zone": _ZONES,
+        "use_internal_ips": {**_FLAG, "description": "Do without public addresses."},
+        "use_external_head_ip": {**_FLAG, "description": "Give the head one all the same."},
+        "cache_stopped_nodes": {**_FLAG, "description": "Deallocate nodes, for reuse."},
+        "api_endpoint": {**_TEXT, "description": "Resource Manager's base URL."},
+    },
+    "required": ["location", "resource_group"],
+}
+PARAMETER_SCHEMAS: dict[str, Any] = {
+    **dict.fromkeys(("vmSize", "imageId", "imagePublisher", "imageOffer"), _TEXT),
+    **dict.fromkeys(("imageSku", "imageVersion", "priority", "evictionPolicy"), _TEXT),
+    "osDiskSize": {"type": "integer", "minimum": 0, "maximum": 4095},
+    "osDiskType": _TEXT,
+    "plan": {"type": "object", "required": ["name", "product", "publisher"]},
+    "billingProfile": {"type": "object", "properties": {"maxPrice": {"type": "number"}}},
+    "enableAcceleratedNetworking": _FLAG,
+    "availability_zone": _ZONES,
+}
+NODE_CONFIG_SCHEMA: dict[str, Any] = {
+    "type": "object",
+    "properties": {"tags": _TAGS, PARAMETERS: {"type": "object", "properties": PARAMETER_SCHEMAS}},
+}
+
+_SETUP_COMMANDS = [
+    # The Data Science image's base environment belongs to root, so Ray gets one of its own.
+    "command -v ray >/dev/null || ! command -v conda >/dev/null || { "
+    "conda create -y -n ray-env --override-channels -c conda-forge python=3.10 pip && "
+    """echo 'eval "$(conda shell.bash hook)"; conda activate ray-env' >> ~/.bashrc; }""",
+    "command -v ray >/dev/null || python3 -m pip --version >/dev/null 2>&1 || "
+    "{ sudo apt-get update && sudo apt-get -o DPkg::Lock::Timeout=300 install -y python3-pip; }",
+    "command -v ray >/dev/null || python3 -m pip install 'ray[default]'",
+]
+
+
+def defaults(document: Mapping[str, Any]) -> dict[str, Any]:
+    """The names and sizes are Ray's, since files and running clusters rely on them."""
+    small = {"vmSize": "Standard_D2s_v3", **DEFAULT_IMAGE}
+    return {
+        "auth": {"ssh_user": DEFAULT_USER},
+        "head_node_type": "ray.head.default",
+        "available_node_types": {
+            "ray.head.default": {"node_config": {PARAMETERS: small}},
+            "ray.worker.default": {"node_config": {PARAMETERS: {**small, "priority": "Spot"}}},
+        },
+        "setup_commands": _SETUP_COMMANDS,
+    }
+
+
+def machine_settings(config: ClusterConfig, node_type: NodeType, head: bool) -> dict[str, Any]:
+    """A VM keeps the subnet, identity and address that it was made with."""
+    fixed = ("subnet_id", "msi_name", "msi_resource_group")
+    return {
+        "node_config": node_type.node_config,
+        "public": has_public_address(config, head=head),
+        **{key: config.provider[key] for key in fixed if key in config.provider},
+    }
+
+
+def parameters_of(node_type: NodeType) -> Mapping[str, Any]:
+    return dict(node_type.node_config.get(PARAMETERS, {}))
+
+
+def is_spot(parameters: Mapping[str, Any]) -> bool:
+    return str(parameters.get("priority", "")).lower() in ("spot", "low")
+
+
+def zones_of(config: ClusterConfig, node_type: NodeType) -> tuple[str, ...] | None:
+    own = parameters_of(node_type).get("availability_zone")
+    return split_zones(config.provider.get("availability_zone") if own is None else own)
+
+
+def split_zones(written: object) -> tuple[str, ...] | None:
+    """Return None for whichever zones offer the size, and nothing for VMs outside zones."""
+    if written is None:
+        return None
+    parts = written if isinstance(written, list) else str(written).split(",")
+    zones = tuple(dict.fromkeys(filter(None, (str(part).strip().lower() for part in parts))))
+    if zones in ((), ("auto",)):
+        return None
+    return () if zones in (("none",), ("null",)) else zones
+
+
+def location_of(config: ClusterConfig) -> str:
+    return str(config.provider["location"]).lower().replace(" ", "")
+
+
+def ssh_user(config: ClusterConfig) -> str:
+    return str(config.auth.get("ssh_user") or DEFAULT_USER)
+
+
+def caches(config: ClusterConfig) -> bool:
+    return bool(config.provider.get("cache_stopped_nodes", True))
+
+
+def has_public_address(config: ClusterConfig, *, head: bool) -> bool:
+    provider = config.provider
+    excepted = head and provider.get("use_external_head_ip")
+    return bool(excepted or not provider.get("use_internal_ips"))
+
+
+def unique_id(config: ClusterConfig) -> str:
+    """The default is Ray's, so that what Ray made for the cluster is found."""
+    digest = hashlib.sha256(config.provider["resource_group"].encode()).hexdigest()
+    return str(config.provider.get("unique_id", digest[:4]))
+
+
+def user_tags(config: ClusterConfig, node_type: NodeType | None = None) -> dict[str, str]:
+    own = node_type.node_config.get("tags", {}) if node_type else {}
+    return as_text(merged_tags(config.provider.get("tags", {}), own))
+
+
+def merged_tags(*layers: Mapping[str, Any]) -> dict[str, Any]:
+    """Later layers win. Azure refuses two keys that differ only in case."""
+    return dict({k.lower(): (k, v) for layer in layers for k, v in layer.items()}.values())
+
+
+def as_text(values: Mapping[str, Any]) -> dict[str, str]:
+    return {k: v if isinstance(v, str) else json.dumps(v) for k, v in values.items()}

@@ -1,0 +1,153 @@
+"""Creating, stopping, resuming and deleting VMs together with their parts."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import partial
+
+from moorage.plugin import (
+    BadRequestError,
+    Context,
+    Launch,
+    Node,
+    NotFoundError,
+    ProviderError,
+)
+from moorage_azure import _cluster_file as file
+from moorage_azure import _resources as arm
+from moorage_azure._api import Api, Reply
+from moorage_azure._census import Census, Notes
+from moorage_azure._errors import BusyError
+from moorage_azure._keys import add_keys
+from moorage_azure._operations import Work, ask, change, delete, ensure, within
+from moorage_azure._requests import Order, part_tags
+from moorage_azure._resources import Json
+from moorage_azure._states import judge
+
+_UNDO_S = 120
+
+
+class Fleet:
+    def __init__(self, api: Api, context: Context, census: Census) -> None:
+        self._api = api
+        self._context = context
+        self._cluster = context.config.name
+        self._census = census
+
+    def create(self, order: Order) -> Work[None]:
+        name = order.launch.name
+        try:
+            yield from self._build(order)
+        except ProviderError as error:
+            self._census.failed_launches.add(name)
+            with suppress(ProviderError):  # What stays is listed as lost.
+                yield from self._undo(name)
+            if isinstance(error, NotFoundError):
+                fix = "Check the file's image and subnet, and run `moorage up` again."
+                raise BadRequestError(error.cause, fix) from None
+            raise
+        try:
+            # A VM's request has no place for its disk's tags.
+            yield from self.tag(self._ids(name)[arm.DISK], order.part_tags())
+        except ProviderError as error:
+            self._context.announce(f"{name} runs, but its disk has no tags. {error.cause}")
+
+    def resume(self, launch: Launch, node: Node) -> Work[None]:
+        api, vm = self._api, Notes.of(node).vm
+        vm_id = api.id_of(arm.VM, node.name)
+        yield from self.tag(vm_id, {**launch.tags, arm.RESUMED: "true"})
+
+        def start() -> Reply:
+            reply = api.act(vm_id, "start")
+            self._report(reply)
+            return reply
+
+        yield from change(api, start)
+        try:
+            yield from add_keys(api, self._context, vm or {}, self._context.ssh.public_keys())
+        except ProviderError as error:
+            self._context.announce(f"{node.name} could not be given an SSH key. {error.cause}")
+
+    def tag(self, resource_id: str, new_tags: Mapping[str, str]) -> Work[None]:
+        yield from change(self._api, lambda: self._api.merge_tags(resource_id, new_tags))
+
+    def deallocate(self, node: Node) -> Work[None]:
+        vm_id = self._api.id_of(arm.VM, node.name)
+        yield from change(self._api, lambda: self._api.act(vm_id, "deallocate"))
+
+    def delete(self, node: Node) -> Work[None]:
+        notes, api = Notes.of(node), self._api
+        for part in notes.parts.values():
+            # Ray's parts outlive their VM. With tags they are found if this process dies.
+            if not arm.is_made_for(part, self._cluster, node.name):
+                with suppress(NotFoundError):
+                    yield from self.tag(part["id"], part_tags(node.name, node.tags))
+        if notes.vm and arm.provisioning_state(notes.vm) != "deleting":
+            yield from delete(api, notes.vm["id"])
+        elif notes.vm:
+            while arm.provisioning_state((yield from self._get(notes.vm["id"]))) == "deleting":
+                yield None
+        ids = {**self._ids(node.name), **{kind: p["id"] for kind, p in notes.parts.items()}}
+        yield from self._delete_parts(node.name, ids, had_vm=bool(notes.vm))
+
+    def _build(self, order: Order) -> Work[None]:
+        name, ids = order.launch.name, self._ids(order.launch.name)
+        vm_id = self._api.id_of(arm.VM, name)
+        if vm := (yield from self._get(vm_id)):
+            self._recognise(vm, name)
+        address_id = None
+        if file.has_public_address(order.config, head=order.launch.is_head):
+            address_id = ids[arm.ADDRESS]
+            yield from self._make_part(name, address_id, order.address())
+        yield from self._make_part(name, ids[arm.INTERFACE], order.interface(address_id))
+        vm = yield from ensure(self._api, vm_id, order.vm(ids[arm.INTERFACE]), self._report)
+        self._recognise(vm, name)
+        if arm.provisioning_state(vm) == "failed":
+            statuses = yield from ask(lambda: self._census.statuses(vm_id))
+            if error := judge(vm, statuses, caches=True).error:
+                raise error
+
+    def _make_part(self, name: str, part_id: str, body: Json) -> Work[None]:
+        part = yield from ensure(self._api, part_id, body)
+        self._recognise(part, name)
+        if arm.provisioning_state(part) == "failed":
+            raise ProviderError(f"Azure could not create {part['name']}.")
+
+    def _undo(self, name: str) -> Work[None]:
+        """Azure can hold on to a part for minutes, which the next zone should not wait for."""
+        for setback in within(self._take_back(name), f"undoing {name}", _UNDO_S):
+            if isinstance(setback, BusyError):
+                return
+            yield setback
+
+    def _take_back(self, name: str) -> Work[None]:
+        vm = yield from self._get(self._api.id_of(arm.VM, name))
+        if vm and not arm.is_made_for(vm, self._cluster, name):
+            vm = None
+        if vm:
+            yield from delete(self._api, vm["id"])
+        yield from self._delete_parts(name, self._ids(name), had_vm=bool(vm))
+
+    def _delete_parts(self, name: str, ids: Mapping[str, str], *, had_vm: bool) -> Work[None]:
+        for kind, part_id in ids.items():
+            part = yield from self._get(part_id)
+            if not part or arm.holder_of(part):
+                continue
+            # The disk of a VM that failed early was never tagged.
+            if arm.is_made_for(part, self._cluster, name) or (had_vm and kind == arm.DISK):
+                yield from delete(self._api, part_id)
+
+    def _recognise(self, resource: Json, name: str) -> None:
+        if not arm.is_made_for(resource, self._cluster, name):
+            cause = f"{resource['name']} exists and is not this launch's, so it was left alone."
+            raise ProviderError(cause, "The next launch will have another name.")
+
+    def _report(self, reply: Reply) -> None:
+        self._context.announce(f"Azure agreed to {reply.doing} (request id {reply.request_id})")
+
+    def _get(self, resource_id: str) -> Work[Json | None]:
+        return ask(partial(self._api.get, resource_id))
+
+    def _ids(self, name: str) -> dict[str, str]:
+        return {kind: self._api.id_of(kind, name + end) for kind, end in arm.PARTS.items()}

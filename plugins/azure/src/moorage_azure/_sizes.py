@@ -1,0 +1,146 @@
+"""What the VMs of a node type hold, and where they can run."""
+
+from __future__ import annotations
+
+import re
+import threading
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+from difflib import get_close_matches
+from typing import Any
+
+from moorage.plugin import BadRequestError, Context, Machine, NodeType, NoPermissionError
+from moorage_azure import _cluster_file as file
+from moorage_azure import _resources as arm
+from moorage_azure._api import Api
+from moorage_azure._resources import Json
+
+# Ray keeps the rest for its object store.
+_PERCENT_FOR_TASKS = 70
+_NAME = re.compile(r"standard_([a-z]+)(\d+)(?:-(\d+))?([a-z]*)(?:_(.+))?")
+_NUMBERED = re.compile(r"standard_(a\d+|(ds?|gs?)\d+(_v2)?(_promo)?)")
+"""Old sizes, whose number is no count of CPUs."""
+# By series: the model, and the count of GPUs for each count of CPUs.
+_GPUS = {
+    r"nc\d+r?s_v3": ("V100", {6: 1, 12: 2, 24: 4}),
+    r"nd\d+rs_v2": ("V100", {40: 8}),
+    r"nc\d+as_t4_v3": ("T4", {4: 1, 8: 1, 16: 1, 64: 4}),
+    r"nc\d+ads_a100_v4": ("A100", {24: 1, 48: 2, 96: 4}),
+    r"nd\d+(asr|amsr_a100)_v4": ("A100", {96: 8}),
+    r"nc\d+adi?s_h100_v5": ("H100", {40: 1, 80: 2}),
+    r"nd\d+isr_h100_v5": ("H100", {96: 8}),
+    r"nd\d+isr_h200_v5": ("H200", {96: 8}),
+}
+
+
+@dataclass(frozen=True)
+class Size:
+    """None is unknown."""
+
+    cpus: int | None = None
+    gpus: int | None = None
+    model: str = ""
+    memory_bytes: int | None = None
+    zones: Sequence[str] | None = None
+    barred_zones: Sequence[str] = ()
+
+    @classmethod
+    def from_name(cls, name: str) -> Size:
+        name = name.lower()
+        if not (found := _NAME.fullmatch(name)):
+            return cls()
+        cpus = int(found[3] or found[2])
+        if not found[1].startswith("n"):
+            return cls(None if _NUMBERED.fullmatch(name) else cpus, gpus=0)
+        for series, (model, counts) in _GPUS.items():
+            if re.fullmatch(f"standard_{series}", name):
+                return cls(cpus, counts.get(cpus), model)
+        return cls(cpus)
+
+    @classmethod
+    def from_sku(cls, sku: Json) -> Size:
+        told = {entry["name"]: entry["value"] for entry in sku.get("capabilities") or ()}
+        cpus, memory_gb = told.get("vCPUsAvailable") or told.get("vCPUs"), told.get("MemoryGB")
+        named = cls.from_name(sku["name"])
+        barred = [r for r in sku.get("restrictions") or () if r.get("type") == "Zone"]
+        return replace(
+            named,
+            cpus=int(cpus) if cpus else named.cpus,
+            gpus=int(float(told["GPUs"])) if "GPUs" in told else named.gpus,
+            memory_bytes=int(float(memory_gb) * 2**30) if memory_gb else None,
+            zones=sorted(arm.dig(sku, "locationInfo", 0, "zones") or ()),
+            barred_zones=[z for r in barred for z in arm.dig(r, "restrictionInfo", "zones") or ()],
+        )
+
+    def resources(self, node_type: NodeType) -> dict[str, float]:
+        counts = {"CPU": self.cpus, "GPU": self.gpus}
+        if self.memory_bytes and "object_store_memory" not in node_type.resources:
+            counts["memory"] = self.memory_bytes * _PERCENT_FOR_TASKS // 100
+        if self.model and node_type.resources.get("GPU", self.gpus):
+            counts[f"accelerator_type:{self.model}"] = 1
+        return {name: count for name, count in counts.items() if count is not None}
+
+
+class Sizes:
+    def __init__(self, api: Api, context: Context) -> None:
+        self._api = api
+        self._config = context.config
+        self._announce = context.announce
+        self._location = file.location_of(context.config)
+        self._lock = threading.Lock()
+        self._skus: dict[str, Json] | None = None
+        # The catalogue is megabytes long and beyond the head's role, so `up` hands these over.
+        self._given: Mapping[str, Any] = context.prepared.get("sizes", {})
+
+    def describe(self, node_type: NodeType, *, offline: bool) -> Machine:
+        name = file.parameters_of(node_type)["vmSize"]
+        size = Size.from_name(name) if offline else self._look_up(name)
+        zones = self._zones(name, size, file.zones_of(self._config, node_type))
+        return Machine(1, size.resources(node_type), name, zones)
+
+    def for_the_controller(self) -> dict[str, Json]:
+        names = {file.parameters_of(t)["vmSize"] for t in self._config.node_types.values()}
+        return {name: asdict(self._look_up(name)) for name in sorted(names)}
+
+    def _zones(self, name: str, size: Size, wanted: tuple[str, ...] | None) -> tuple[str, ...]:
+        if size.zones is None:
+            return wanted or ()
+        offered = tuple(z for z in (size.zones if wanted is None else wanted) if z in size.zones)
+        if wanted and not offered:
+            raise BadRequestError(
+                f"{name} is not offered in zone {', '.join(wanted)} of {self._location}.",
+                f"Set availability_zone to {', '.join(size.zones) or 'none'}.",
+            )
+        allowed = tuple(zone for zone in offered if zone not in size.barred_zones)
+        # If all that the file names are barred, the launch says so and other types take over.
+        return allowed or (offered if wanted else ())
+
+    def _look_up(self, name: str) -> Size:
+        if name in self._given:
+            return Size(**self._given[name])
+        with self._lock:
+            if self._skus is None:
+                self._skus = self._read_catalogue()
+            skus = self._skus
+        if not skus:
+            return Size.from_name(name)
+        if name.lower() not in skus:
+            close = [skus[key]["name"] for key in get_close_matches(name.lower(), skus, 3, 0.85)]
+            listing = f"`az vm list-skus --location {self._location}` shows the choice."
+            raise BadRequestError(
+                f"There is no VM size {name!r} in {self._location}.",
+                f"Did you mean {' or '.join(close)}? {listing}" if close else listing,
+            )
+        return Size.from_sku(skus[name.lower()])
+
+    def _read_catalogue(self) -> dict[str, Json]:
+        try:
+            skus = self._api.in_subscription(
+                arm.SKU, {"$filter": f"location eq '{self._location}'"}
+            )
+        except NoPermissionError as error:
+            if "AuthorizationFailed" not in error.cause:
+                raise
+            self._announce("You may not list VM sizes, so their names must say what they hold")
+            return {}
+        return {s["name"].lower(): s for s in skus if s.get("resourceType") == "virtualMachines"}
