@@ -100,6 +100,10 @@ class HostUnreachableError(MoorageError):
         self.permanent = permanent
 
 
+class KeyRefusedError(HostUnreachableError):
+    """The host answered but accepted none of our keys. A cloud may still be adding one."""
+
+
 class CommandError(MoorageError):
     """A command on a host failed. `exit_code` is None when it passed its deadline."""
 

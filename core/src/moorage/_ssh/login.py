@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import paramiko
 
-from moorage._model.errors import HostUnreachableError, MoorageError
+from moorage._model.errors import HostUnreachableError, KeyRefusedError, MoorageError
 from moorage._ssh.dialing import ProxyProcess, dial
 from moorage._ssh.host_keys import HostKey, HostKeys
 from moorage._ssh.keyring import Keyring
@@ -168,8 +168,7 @@ def _no_way_in(route: Route, refused: list[str], troubles: list[MoorageError]) -
     )
     if route.user_is_guess:
         cause += " No user is set for it, so your own name was tried."
-    # Not permanent: a cloud may add the account or the key after sshd has started.
-    return HostUnreachableError(
+    return KeyRefusedError(
         " ".join([cause, *(trouble.cause for trouble in troubles)]),
         " ".join([fix, *(trouble.fix for trouble in troubles)]),
     )

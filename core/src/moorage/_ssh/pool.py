@@ -64,7 +64,7 @@ class KeptConnection:
             if self._failure and self._failure[0] > asked:
                 # Threads that waited for an attempt share its fate, rather than each try in turn.
                 error = self._failure[1]
-                raise HostUnreachableError(error.cause, error.fix, permanent=error.permanent)
+                raise type(error)(error.cause, error.fix, permanent=error.permanent)
             try:
                 self._session = self._log_in()
             except HostUnreachableError as error:

@@ -15,6 +15,7 @@ from moorage.plugin import (
     Context,
     Host,
     HostUnreachableError,
+    KeyRefusedError,
     Node,
     NodeState,
     NoPermissionError,
@@ -127,7 +128,7 @@ class _Enrolling:
             try:
                 result = action()
             except HostUnreachableError as error:
-                key_refused = not error.permanent and "refused to log" in error.cause
+                key_refused = isinstance(error, KeyRefusedError)
                 if failure and key_refused:
                     cause = f"{error.cause} Your key could not be added to it. {failure.cause}"
                     raise HostUnreachableError(cause, failure.fix or error.fix) from None
