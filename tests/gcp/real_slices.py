@@ -30,7 +30,7 @@ _WORK = f"""
 
     ray.init(logging_level="ERROR")
 
-    @ray.remote(num_cpus=0, resources={{"{HEAD_RESOURCE}": 1}}, max_restarts=-1, max_task_retries=-1)
+    @ray.remote(resources={{"{HEAD_RESOURCE}": 1}}, max_restarts=-1, max_task_retries=-1)
     class Trainer:
         def where(self):
             return os.environ["TPU_NAME"]
