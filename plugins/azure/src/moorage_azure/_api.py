@@ -55,8 +55,8 @@ class Reply:
 
 
 class Api:
-    """Changes go through the SDKs' operations. Reads stay JSON, which a listing of a thousand
-    VMs needs: the SDKs' models are slow to build."""
+    """Changes go through the SDKs' operations. Reads stay JSON, since building the SDKs'
+    models would be most of the cost of a listing."""
 
     def __init__(self, context: Context) -> None:
         self._context = context

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from moorage.plugin import Context, Leftover, Node, NodeState, ProviderError
+from moorage_azure import _cluster_file as file
 from moorage_azure import _resources as arm
 from moorage_azure._api import Api
 from moorage_azure._census import Census, Notes
@@ -33,16 +34,15 @@ class CleanUp:
 
     def _all(self, purge: bool) -> Work[None]:
         nodes = yield from ask(lambda: self._census.nodes(grace_s=0))
-        kept = [n for n in nodes if Notes.of(n).vm and n.state is not NodeState.LOST and not purge]
+        kept = [] if purge else [node for node in nodes if self._is_kept(node)]
         going = [node for node in nodes if node not in kept]
+        billed = [node for node in kept if Notes.of(node).power != "deallocated"]
         if going:
             self._context.announce(f"deleting what is left of {len(going)} node(s)")
-        yield from together(self._try(node.name, self._fleet.delete(node)) for node in going)
-        powered_off = [node for node in kept if Notes.of(node).power == "stopped"]
-        yield from together(self._try(n.name, self._fleet.deallocate(n)) for n in powered_off)
-        if going:
+            yield from together(self._try(n.name, self._fleet.delete(n)) for n in going)
             yield from self._confirm_gone(going)
-        self._left += [_kept(node) for node in kept]
+        yield from together(self._try(n.name, self._fleet.deallocate(n)) for n in billed)
+        self._left += [part for node in kept for part in _billed_parts(node)]
 
         # A network holds on to its security group.
         for kind in (arm.NETWORK, arm.SECURITY_GROUP):
@@ -52,6 +52,11 @@ class CleanUp:
             return
         for identity in (yield from self._own(arm.IDENTITY)):
             self._keep(identity)
+
+    def _is_kept(self, node: Node) -> bool:
+        cached = file.caches(self._context.config) and node.state is not NodeState.LOST
+        deleting = arm.provisioning_state(Notes.of(node).vm) == "deleting"
+        return node.state is NodeState.STOPPED or (cached and not deleting)
 
     def _confirm_gone(self, removed: Sequence[Node]) -> Work[None]:
         names = {node.name for node in removed} - {leftover.name for leftover in self._left}
@@ -123,9 +128,11 @@ class CleanUp:
             self._left.append(Leftover(name, str(error)))
 
 
-def _kept(node: Node) -> Leftover:
+def _billed_parts(node: Node) -> Iterator[Leftover]:
     parts = Notes.of(node).parts
     size_gb = arm.dig(parts, arm.DISK, "properties", "diskSizeGB")
     disk = f"{size_gb} GB disk" if size_gb else "disk"
-    billed = f"{disk} and public address are" if arm.ADDRESS in parts else f"{disk} is"
-    return Leftover(node.name, f"Deallocated, for reuse. Its {billed} still billed.", kept=True)
+    for kind, what in ((arm.DISK, disk), (arm.ADDRESS, "public address")):
+        if kind in parts:
+            reason = f"The {what} of {node.name} is kept, and still billed."
+            yield Leftover(parts[kind]["name"], reason, kept=True)

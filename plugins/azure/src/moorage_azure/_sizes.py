@@ -76,7 +76,7 @@ class Size:
         counts = {"CPU": self.cpus, "GPU": self.gpus}
         if self.memory_bytes and "object_store_memory" not in node_type.resources:
             counts["memory"] = self.memory_bytes * _PERCENT_FOR_TASKS // 100
-        if self.model and node_type.resources.get("GPU", self.gpus):
+        if self.model and node_type.resources.get("GPU", self.gpus or 0):
             counts[f"accelerator_type:{self.model}"] = 1
         return {name: count for name, count in counts.items() if count is not None}
 

@@ -35,7 +35,7 @@ def judge(vm: Json, statuses: Sequence[Json], *, caches: bool) -> Verdict:
     found, power = arm.tags_of(vm), power_of(statuses)
     provisioning = arm.provisioning_state(vm)
     is_head = found.get(tags.ROLE) == tags.HEAD
-    has_run = arm.RESUMED in found or found.get(tags.STATUS) != tags.UNINITIALIZED
+    has_run = arm.RESUMED in found or found.get(tags.STATUS) not in (None, tags.UNINITIALIZED)
     if provisioning == "deleting":
         return Verdict(NodeState.TERMINATING, "deleting")
     if provisioning == "creating":
@@ -57,6 +57,6 @@ def judge(vm: Json, statuses: Sequence[Json], *, caches: bool) -> Verdict:
         return Verdict(NodeState.LOST, f"{power}, by an eviction or by hand")
     if power == "deallocated":
         return Verdict(NodeState.STOPPED, power)
-    # Ray loses such a worker, and the controller then deallocates it.
-    state = NodeState.STOPPED if is_head and power == "stopped" else NodeState.UNREACHABLE
+    # It holds its hardware as if it ran. Ray loses such a worker, which is then deallocated.
+    state = NodeState.STOPPED if is_head else NodeState.RUNNING
     return Verdict(state, "powered off, and billed until it is deallocated")
