@@ -1,0 +1,1 @@
+"""Runs Moorage clusters as pods in one Kubernetes namespace."""
