@@ -1,4 +1,4 @@
-"""Unpacks the Debian packages that the lab needs and this machine lacks. Nothing is installed.
+"""Unpacks the programs that the lab needs, from Debian and conda-forge. Nothing is installed.
 
 Run `python -m tests.lab.fetch` before the tests, since they have no network.
 """
@@ -65,6 +65,34 @@ class Layer:
                 launcher.symlink_to(found)
 
 
+@dataclass(frozen=True)
+class CondaPrograms:
+    """Programs that Debian lacks. They land in `bin`, which hosts can see too."""
+
+    name: str
+    packages: tuple[str, ...]
+
+    @property
+    def bin(self):
+        return CACHE / self.name / "bin"
+
+    def fetch(self):
+        stamp = CACHE / self.name / "stamp"
+        if stamp.exists() and stamp.read_text() == str(self):
+            return
+        if not (micromamba := shutil.which("micromamba")):
+            raise FileNotFoundError("they come from conda-forge, and micromamba is not installed")
+        CACHE.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=CACHE) as scratch:
+            root = Path(scratch, "root")
+            places = ("--root-prefix", Path(scratch, "cache"), "--prefix", root)
+            channel = ("--override-channels", "--channel", "conda-forge")
+            _run(micromamba, "create", "--yes", "--quiet", *places, *channel, *self.packages)
+            (root / "stamp").write_text(str(self))
+            shutil.rmtree(stamp.parent, ignore_errors=True)
+            root.rename(stamp.parent)
+
+
 SSH = Layer(
     "ssh",
     packages=("openssh-server", "openssh-client", "rsync", "iproute2", "procps"),
@@ -75,7 +103,11 @@ DOCKER = Layer(
     packages=("docker.io", "docker-registry", "busybox-static"),
     programs=("docker-registry", "busybox"),
 )
-LAYERS = (SSH, DOCKER)
+POD_NETWORK = Layer("pod-network", packages=("containernetworking-plugins",))
+KUBERNETES = CondaPrograms(
+    "kubernetes", packages=("kubernetes-server=1.34", "kubernetes-node=1.34", "etcd")
+)
+LAYERS = (SSH, DOCKER, POD_NETWORK, KUBERNETES)
 
 
 def _download(packages, scratch):

@@ -5,6 +5,7 @@ from contextlib import ExitStack, contextmanager
 import pytest
 
 from tests.lab.docker import Engine, Registry
+from tests.lab.kubernetes import Kubernetes
 from tests.lab.lab import Lab, LabUnavailableError
 from tests.support.sealed import unavailable
 
@@ -55,6 +56,13 @@ def add_shared_engine(lab):
 def registry(lab):
     """An open `Registry` that every engine can pull from."""
     with _maker(Registry, lab) as add:
+        yield add()
+
+
+@pytest.fixture(scope="session")
+def kubernetes(lab):
+    """The run's one `Kubernetes`. Tests keep apart by working in namespaces of their own."""
+    with _maker(Kubernetes, lab) as add:
         yield add()
 
 
