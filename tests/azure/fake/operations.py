@@ -1,0 +1,53 @@
+"""Work that takes time. It is done once the clock has passed its end, even if nobody asks."""
+
+import heapq
+import uuid
+from itertools import count
+
+from tests.azure.fake import errors
+from tests.azure.fake.routes import name_of
+from tests.support.fake_http import RefusalError, Reply
+
+
+class Operations:
+    def __init__(self, azure):
+        self._azure = azure
+        self._agenda, self._serial, self._states = [], count(), {}
+
+    def begin(self, delay_s, finish, status=202, body=None):
+        """Return the reply that announces `finish`. If that refuses, the operation fails."""
+        name = str(uuid.uuid4())
+        self._states[name] = {"name": name, "status": "InProgress"}
+        due = self._azure.clock() + delay_s
+        heapq.heappush(self._agenda, (due, next(self._serial), name, finish))
+        place = f"{self._azure.url}{self._azure.id}/providers/Microsoft.Compute/locations/here"
+        headers = {"Azure-AsyncOperation": f"{place}/operations/{name}?api-version=2026-04-01"}
+        if status == 202:
+            headers["Location"] = f"{place}/results/{name}?api-version=2026-04-01"
+        return Reply(status, body, headers)
+
+    def catch_up(self):
+        while self._agenda and self._agenda[0][0] <= self._azure.clock():
+            *_, name, finish = heapq.heappop(self._agenda)
+            try:
+                if output := finish():
+                    self._states[name]["properties"] = {"output": output}
+                self._states[name]["status"] = "Succeeded"
+            except RefusalError as refusal:
+                self._states[name] |= {"status": "Failed", **refusal.reply.body}
+
+    def handlers(self):
+        return {"operations.get": self._state, "results.get": self._result}
+
+    def _state(self, request):
+        if name_of(request.path) not in self._states:
+            raise errors.not_found(request.path)
+        return self._states[name_of(request.path)]
+
+    def _result(self, request):
+        state = self._state(request)
+        if state["status"] == "InProgress":
+            return Reply(202, None, {"Location": f"{self._azure.url}{request.path}?api-version=1"})
+        if "error" in state:
+            return Reply(409, {"error": state["error"]})
+        return Reply(200, state.get("properties", {}).get("output"))

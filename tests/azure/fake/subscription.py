@@ -1,0 +1,164 @@
+"""The subscription: its clock, its rules for every request, and the switches that tests turn."""
+
+import copy
+import math
+import time
+import uuid
+from collections import defaultdict
+from datetime import datetime, timezone
+from itertools import count
+from urllib.parse import urlencode
+
+from tests.azure.fake import access, compute, errors, network, rules, spelling
+from tests.azure.fake.groups import Groups
+from tests.azure.fake.operations import Operations
+from tests.azure.fake.routes import identify, is_under
+from tests.gcp.fake.machines import paper_machines
+from tests.support.fake_http import RefusalError, Reply
+
+SUBSCRIPTION = "00000000-1111-2222-3333-444444444444"
+GROUP, LOCATION = "Some-Group", "westus2"
+
+
+class FakeAzure:
+    """Takes over a `FakeServer` that speaks HTTPS. There is no resource group at first."""
+
+    id, location = f"/subscriptions/{SUBSCRIPTION}", LOCATION
+    group = f"{id}/resourceGroups/{GROUP}"
+
+    def __init__(self, server, clock=time.time, make_machine=None):
+        self.server, self.url, self.clock = server, server.url, clock
+        self.create_s = self.delete_s = self.network_s = 0
+        """How long operations take."""
+        self.page_size = 1000
+        self.sold_out = set()
+        """Zones, with None for VMs that ask for none."""
+        self.vm_quota = self.address_quota = math.inf
+        self.denied = set()
+        """The names of requests that nobody may make."""
+        self.violations = []
+        """Requests that this fake does not serve, or that the SDKs' models do not allow."""
+        self.on_first_boot = lambda vm: None
+        self.machines = {}
+        """By the name of the VM, a list of its one machine."""
+
+        self.serial = count(1).__next__
+        self.operations, self.gate = Operations(self), access.Gate(self)
+        self.vms, self.disks = compute.Vms(self), compute.Disks(self)
+        self.nics = network.Interfaces(self, make_machine or paper_machines())
+        self.ips, self.nats = network.PublicAddresses(self), network.NatGateways(self)
+        self.networks, self.subnets = network.Networks(self), network.Subnets(self)
+        self.nsgs, self.groups = network.SecurityGroups(self), Groups(self)
+        self.identities, self.roles = access.Identities(self), access.Roles(self)
+        self.collections = {
+            each.kind: each for each in vars(self).values() if hasattr(each, "kind")
+        }
+
+        parts = (*self.collections.values(), self.operations)
+        self._handlers = {name: run for part in parts for name, run in part.handlers().items()}
+        self._buckets = rules.Buckets(clock)
+        self._uses, self._users = {}, defaultdict(set)
+        server.serve(self._handle, identify)
+
+    def provider(self, **keys):
+        """Return the `provider` block of a cluster file for this subscription."""
+        return {
+            "type": "azure",
+            "subscription_id": SUBSCRIPTION,
+            "resource_group": GROUP,
+            "location": LOCATION,
+            "api_endpoint": self.url,
+            **keys,
+        }
+
+    def contents(self):
+        """Return a copy of every resource but the groups, by kind and name."""
+        self.catch_up()
+        kinds = [each for each in self.collections.values() if each is not self.groups]
+        return {(each.kind, item["name"]): copy.deepcopy(item) for each in kinds for item in each}
+
+    def writes(self):
+        return [each for each in self.server.requests if each.method not in ("GET", "HEAD")]
+
+    def catch_up(self):
+        with self.server.lock:
+            self.operations.catch_up()
+
+    def now(self):
+        return datetime.fromtimestamp(self.clock(), timezone.utc).isoformat()
+
+    def refer(self, user, used):
+        """Record all that a resource refers to."""
+        user = user.lower()
+        for each in self._uses.pop(user, ()):
+            self._users[each].discard(user)
+        self._uses[user] = [each.lower() for each in used]
+        for each in self._uses[user]:
+            self._users[each].add(user)
+
+    def users(self, resource_id):
+        return sorted(self._users[resource_id.lower()])
+
+    def check_location(self, given, old):
+        location = (given or "").replace(" ", "").lower()
+        if not location:
+            raise errors.invalid("The location property is required.", "LocationRequired")
+        if old and old["location"] != location:
+            message = f"It already exists in location '{old['location']}'."
+            raise errors.refusal(409, "InvalidResourceLocation", message)
+        return location
+
+    def page(self, request, items, view=lambda item: item):
+        if not request.route.group:
+            sees = self.gate.sees
+            items = [each for each in items if sees(request.principal, each.get("id", self.id))]
+        start = int(request.query.get("$skiptoken", 0))
+        end = start + self.page_size
+        page = {"value": [view(each) for each in items[start:end]]}
+        if end < len(items):
+            query = urlencode(request.query | {"$skiptoken": end})
+            page["nextLink"] = f"{self.url}{request.path}?{query}"
+        return page
+
+    def close(self):
+        self.server.hang_up()
+        for machine in self.nics.machines.values():
+            machine.destroy()
+        assert not self.server.crashes, self.server.crashes[0]
+        assert not self.violations, self.violations
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.close()
+
+    def _handle(self, request):
+        try:
+            answer = self._answer(request)
+        except RefusalError as refusal:
+            answer = refusal.reply
+        reply = answer if isinstance(answer, Reply) else Reply(200, answer)
+        request.id = reply.headers["x-ms-request-id"] = str(uuid.uuid4())
+        if request.method == "HEAD":
+            reply.body = None
+        return reply
+
+    def _answer(self, request):
+        self.operations.catch_up()
+        if request.name == "tokens.get":
+            return self.gate.issue_token(request)
+        route = request.route
+        if request.name not in self._handlers or "api-version" not in request.query:
+            self.violations.append(f"{request.name} is not served with {request.query}")
+            raise errors.invalid(f"{request.path} is not served.", "InvalidResourceType")
+        if not is_under(route.scope, self.id):
+            raise errors.refusal(404, "SubscriptionNotFound", "The subscription was not found.")
+        self.gate.admit(request)
+        self._buckets.charge(request)
+        if route.group and route.kind != "groups":
+            self.groups.need(route.group)
+        if request.method == "PUT" and (mistakes := spelling.mistakes(route.kind, request.body)):
+            self.violations += mistakes
+            raise errors.invalid(mistakes[0], "InvalidRequestContent")
+        return self._handlers[request.name](request)

@@ -1,0 +1,59 @@
+"""The fake has the traps that the other tests rely on. The bare SDK walks into them here."""
+
+import pytest
+
+from tests.azure.fake import by_hand, spelling
+from tests.azure.fake.subscription import GROUP, SUBSCRIPTION
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture
+def compute(azure):
+    from azure.identity import ManagedIdentityCredential
+    from azure.mgmt.compute import ComputeManagementClient
+
+    by_hand.busy_group(azure)
+    options = {"base_url": azure.url, "retry_total": 0, "polling_interval": 0}
+    with ComputeManagementClient(ManagedIdentityCredential(), SUBSCRIPTION, **options) as client:
+        yield client
+
+
+def test_a_put_restarts_a_live_vm_unless_it_is_conditional(azure, compute):
+    live = azure.vms["database"]
+    profiles = {key: value for key, value in live["properties"].items() if "Profile" in key}
+    body = {"location": azure.location, "properties": profiles}
+    put = compute.virtual_machines.begin_create_or_update
+
+    with pytest.raises(Exception, match="PreconditionFailed"):
+        put(GROUP, "DATABASE", body, headers={"If-None-Match": "*"})
+    assert azure.vms.life(live).boots == 1
+
+    put(GROUP, "database", body).result()
+    assert (azure.vms.life(live).boots, azure.vms.overwritten) == (2, ["database"])
+
+
+def test_a_disk_in_use_refuses_deletion_and_by_default_outlives_its_vm(azure, compute):
+    disk = azure.vms["database"]["properties"]["storageProfile"]["osDisk"]["name"]
+    before = azure.contents().keys()
+    with pytest.raises(Exception, match="in use"):
+        compute.disks.begin_delete(GROUP, disk)
+    compute.virtual_machines.begin_delete(GROUP, "database").result()
+    assert before - azure.contents().keys() == {("vms", "database")}
+
+
+def test_the_thirteenth_write_to_one_vm_is_throttled(compute):
+    for _ in range(12):
+        compute.virtual_machines.begin_start(GROUP, "database", polling=False)
+    with pytest.raises(Exception, match="TooManyRequests") as raised:
+        compute.virtual_machines.begin_start(GROUP, "database", polling=False)
+    assert raised.value.response.headers["Retry-After"] == "15"
+
+
+def test_misspelt_bodies_are_noticed():
+    body = {"zones": [1], "properties": {"priority": "Cheap", "hardware_profile": {}}}
+    assert spelling.mistakes("vms", body) == [
+        "VirtualMachine.zones cannot be 1",
+        "VirtualMachine.properties.priority cannot be 'Cheap'",
+        "VirtualMachine.properties has no member 'hardware_profile'",
+    ]
