@@ -46,9 +46,9 @@ class CleanUp:
 
         # A network holds on to its security group.
         for kind in (arm.NETWORK, arm.SECURITY_GROUP):
-            yield from self._try(arm.name_of(kind), self._remove_all(kind, keep=bool(kept)))
+            yield from self._try(kind, self._remove_all(kind, keep=bool(kept)), 3 * _STEP_S)
         if not kept:
-            yield from self._try("the head's identity", self._remove_identities())
+            yield from self._try("managed identities", self._remove_identities(), 3 * _STEP_S)
             return
         for identity in (yield from self._own(arm.IDENTITY)):
             self._keep(identity)
@@ -68,16 +68,17 @@ class CleanUp:
         for resource in (yield from self._own(kind)):
             if keep:
                 self._keep(resource)
-                continue
-            try:
-                yield from self._remove(resource["id"])
-            except InUseError as error:
-                # With nothing of ours left, it serves someone else, which is no failure.
-                others = all(leftover.kept for leftover in self._left)
-                reason = f"It is still in use. {error.cause}"
-                self._left.append(Leftover(resource["name"], reason, kept=others))
-            except ProviderError as error:
-                self._left.append(Leftover(resource["name"], str(error)))
+            else:
+                yield from self._try(resource["name"], self._remove_unless_used(resource))
+
+    def _remove_unless_used(self, resource: Json) -> Work[None]:
+        try:
+            yield from self._remove(resource["id"])
+        except InUseError as error:
+            # With nothing of ours left, it serves someone else, which is no failure.
+            others = all(leftover.kept for leftover in self._left)
+            reason = f"It is still in use. {error.cause}"
+            self._left.append(Leftover(resource["name"], reason, kept=others))
 
     def _remove_identities(self) -> Work[None]:
         api = self._api
@@ -121,9 +122,9 @@ class CleanUp:
         reason = "The stopped VMs need it. It costs nothing."
         self._left.append(Leftover(resource["name"], reason, kept=True))
 
-    def _try(self, name: str, work: Work[None]) -> Work[None]:
+    def _try(self, name: str, work: Work[None], timeout_s: float = _STEP_S) -> Work[None]:
         try:
-            yield from within(work, f"with {name}", _STEP_S)
+            yield from within(work, "removing it", timeout_s)
         except ProviderError as error:
             self._left.append(Leftover(name, str(error)))
 

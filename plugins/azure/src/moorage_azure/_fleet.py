@@ -40,9 +40,10 @@ class Fleet:
         try:
             yield from self._build(order)
         except ProviderError as error:
+            with suppress(ProviderError):
+                yield from self._undo(order.launch)
+            # Any sooner, and it would be listed and replaced before its error is known.
             self._census.failed_launches.add(name)
-            with suppress(ProviderError):  # What stays is listed as lost.
-                yield from self._undo(name)
             if isinstance(error, NotFoundError):
                 fix = "Check the file's image and subnet, and run `moorage up` again."
                 raise BadRequestError(error.cause, fix) from None
@@ -114,17 +115,20 @@ class Fleet:
         if arm.provisioning_state(part) == "failed":
             raise ProviderError(f"Azure could not create {part['name']}.")
 
-    def _undo(self, name: str) -> Work[None]:
+    def _undo(self, launch: Launch) -> Work[None]:
         """Azure can hold on to a part for minutes, which the next zone should not wait for."""
-        for setback in within(self._take_back(name), f"undoing {name}", _UNDO_S):
+        for setback in within(self._take_back(launch), f"undoing {launch.name}", _UNDO_S):
             if isinstance(setback, BusyError):
                 return
             yield setback
 
-    def _take_back(self, name: str) -> Work[None]:
+    def _take_back(self, launch: Launch) -> Work[None]:
+        name = launch.name
         vm = yield from self._get(self._api.id_of(arm.VM, name))
         if vm and not arm.is_made_for(vm, self._cluster, name):
             vm = None
+        if vm and not launch.is_head and arm.provisioning_state(vm) == "failed":
+            return  # The controller deletes it as lost, and must hear now to try another zone.
         if vm:
             yield from delete(self._api, vm["id"])
         yield from self._delete_parts(name, self._ids(name), had_vm=bool(vm))
