@@ -122,7 +122,7 @@ def down(
             cluster.down(purge=True)
             call.progress.finish()
         else:
-            line("`moorage down --purge` deletes these too.", err=True)
+            line("`moorage down --purge` deletes those that no other cluster uses.", err=True)
     line(f"Removed the chosen nodes of {name}." if partial else f"{name} is down.")
 
 

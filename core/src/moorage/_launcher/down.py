@@ -56,7 +56,12 @@ def down(
         leftovers = remove_nodes(session, chosen, purge=purge, all_but=spared, expected=expected)
         forget_launch(session)
         if not spared:
-            leftovers += persistently(partial(hooks.clean_up, purge=purge))
+            shared = persistently(partial(hooks.clean_up, purge=purge))
+            if any(not leftover.kept for leftover in leftovers):
+                # Cleaning up may have taken a node that could not be removed by itself.
+                listed = {node.name for node in persistently(hooks.list_nodes)}
+                leftovers = [leftover for leftover in leftovers if leftover.name in listed]
+            leftovers += shared
 
     failed = {leftover.name: leftover for leftover in leftovers if not leftover.kept}
     if failed:
