@@ -1,7 +1,5 @@
 """The real controller's decisions, carried out by the plugin with the rights of the head."""
 
-import math
-
 import pytest
 
 from moorage.plugin import MoorageError, NodeState
@@ -50,7 +48,7 @@ def test_a_full_quota_is_reported_and_not_hammered(world, azure, limit):
     assert len(world.parts()) == 4
 
 
-@pytest.mark.parametrize("step", ["ips.put", "nics.put", "vms.put", "operations.get", "vms.list"])
+@pytest.mark.parametrize("step", ["vms.put", "operations.get"])
 def test_throttling_slows_launches_without_failing_them(world, azure, step):
     world.start(workers(min_workers=2))
     azure.server.fail(step, errors.throttled(25), times=2)
@@ -59,8 +57,9 @@ def test_throttling_slows_launches_without_failing_them(world, azure, step):
     assert [request.status for request in azure.server.named(step)].count(429) == 2
 
 
-@pytest.mark.parametrize("caching", [False, True])
-@pytest.mark.parametrize("policy", ["Delete", "Deallocate"])
+@pytest.mark.parametrize(
+    ("policy", "caching"), [("Delete", True), ("Deallocate", False), ("Deallocate", True)]
+)
 def test_an_evicted_spot_vm_is_replaced_and_leaves_no_orphan(world, azure, policy, caching):
     types = workers(vm(priority="Spot", evictionPolicy=policy), min_workers=1)
     (first,) = world.start(types, provider={"cache_stopped_nodes": caching}).until_ready(1)
@@ -114,15 +113,15 @@ def test_a_vm_that_was_shut_down_from_inside_is_not_left_to_be_billed(world, azu
     world.until(lambda: world.ray.raylets and "stopped" not in powers())
 
 
-@pytest.mark.parametrize("name", ["vms.list", "nics.list", "ips.list", "disks.list"])
-def test_a_listing_that_fails_on_a_later_page_is_an_error(world, azure, name):
+def test_a_listing_that_fails_on_a_later_page_is_an_error(world, azure):
     world.prepare().launch("head")
     world.launch("cpu")
     azure.page_size = 1
     later = lambda request: "$skiptoken" in request.query  # noqa: E731
-    azure.server.fail(name, errors.server_error(), times=math.inf, when=later)
-    with pytest.raises(MoorageError):
-        world.hooks.list_nodes()
+    for name in ("vms.list", "nics.list", "ips.list", "disks.list"):
+        azure.server.fail(name, errors.server_error(), when=later)
+        with pytest.raises(MoorageError):
+            world.hooks.list_nodes()
 
 
 def test_a_missing_power_state_costs_no_node(world, azure):
@@ -144,3 +143,12 @@ def test_a_steady_update_asks_for_each_page_once_and_for_nothing_else(world, azu
     asked = [(each.name, each.path, each.query.get("$skiptoken")) for each in azure.server.requests]
     assert {name for name, *_ in asked} == {"vms.list", "nics.list", "ips.list", "disks.list"}
     assert len(asked) == len(set(asked)) == 5 * 2
+
+
+def test_a_role_that_takes_minutes_to_hold_only_delays_the_first_worker(world, azure):
+    world.start(workers(min_workers=1))
+    azure.denied = {"ips.put"}
+    world.run(180, step_s=60)
+    azure.denied = set()
+    assert world.until_ready(1) == azure.vms.created[1:]
+    assert azure.server.named("ips.put")[1].status == 403

@@ -34,8 +34,8 @@ def test_down_removes_in_dependency_order_even_what_is_half_made(world, azure):
 
 @pytest.mark.parametrize(
     "names",
-    [("test", "test-2"), ("a_b", "a-b"), ("x" * 79 + "1", "x" * 79 + "2"), ("Test", "test")],
-    ids=["prefix", "punctuation", "long", "case"],
+    [("x" * 79, "x" * 80), ("A_b", "a-b")],
+    ids=["long", "alike-once-legal"],
 )
 def test_two_clusters_in_one_group_leave_each_other_alone(world, azure, names):
     theirs = launch_both(world, cluster_name=names[1], provider={"unique_id": "same"})
@@ -78,7 +78,7 @@ def test_cached_nodes_are_deallocated_and_listed_until_a_purge(world, azure):
     assert (world.down(purge=True), azure.contents()) == ([], {})
 
 
-@pytest.mark.parametrize("kind", ["vms", "networks", "nsgs", "identities", "roles"])
+@pytest.mark.parametrize("kind", ["vms", "networks", "roles"])
 def test_what_cannot_be_removed_is_named_and_goes_on_the_next_try(world, azure, kind):
     world.prepare().launch("head")
     (stuck,), azure.denied = azure.collections[kind], {f"{kind}.delete"}

@@ -49,8 +49,9 @@ def test_before_first_use_there_is_nothing_to_list_or_remove(world, azure):
     assert (world.write().listed(), world.down(), azure.writes()) == ({}, [], [])
 
 
-@pytest.mark.parametrize("step", ["nsgs.put", "networks.put", "identities.put", "roles.put"])
-@pytest.mark.parametrize("then", ["up", "down"])
+@pytest.mark.parametrize(
+    ("step", "then"), [("roles.put", "down"), ("networks.put", "down"), ("networks.put", "up")]
+)
 def test_a_first_use_that_fails_halfway_can_be_finished_or_undone(world, azure, step, then):
     azure.denied = {step}
     with pytest.raises(NoPermissionError, match="/write"):

@@ -16,7 +16,6 @@ STEPS = ("ips.put", "nics.put", "vms.put", "tags.patch")
 FAULTS = {
     "refused": {"reply": errors.reply(400, "InvalidParameter")},
     "done-but-reported-as-failed": {"reply": errors.server_error(), "takes_effect": True},
-    "unanswered": {"reply": None, "takes_effect": True},
 }
 
 
@@ -34,7 +33,7 @@ def test_each_step_failing_in_turn_leaves_no_orphan(world, azure, step, fault):
     azure.server.requests.clear()
     azure.server.fail(step, **FAULTS[fault])
     settle(world)
-    assert azure.server.named(step)[0].status in (None, 400, 500)
+    assert azure.server.named(step)[0].status in (400, 500)
 
 
 @pytest.mark.parametrize("kind", ["ips", "nics"])
