@@ -25,7 +25,7 @@ from tests.support.waiting import eventually
 # it, so the server itself listens there.
 _SERVICES, _ADDRESS = "10.96.0.0/16", "10.96.0.1"
 _CONTROLLERS = """clusterrole-aggregation garbagecollector nodelifecycle resourcequota
-root-ca-cert-publisher serviceaccount"""
+root-ca-cert-publisher serviceaccount serviceaccount-token"""
 _AUDIT_POLICY = {
     "apiVersion": "audit.k8s.io/v1",
     "kind": "Policy",
@@ -57,7 +57,8 @@ class ControlPlane:
         self._http = urllib3.PoolManager(
             ca_certs=self.folder / "tls.crt", retries=False, timeout=60, maxsize=8
         )
-        with ExitStack() as self._undo:
+        self._undo = ExitStack()
+        with self._undo:
             ip(f"address add {_ADDRESS}/32 dev {FRONT.bridge}")
             self._undo.callback(ip, f"address delete {_ADDRESS}/32 dev {FRONT.bridge}")
             self._start_server(lab)
@@ -70,6 +71,7 @@ class ControlPlane:
             "kube-controller-manager",
             controllers=",".join(_CONTROLLERS.split()),
             root_ca_file="tls.crt",
+            service_account_private_key_file="tls.key",
             **shared,
         )
 
