@@ -7,7 +7,7 @@ from collections.abc import Collection, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import chain, islice
 
-from moorage._model.sizing import UNBORN, Member
+from moorage._model.sizing import UNBORN, Member, Room
 from moorage._planner.sizing.cover import Lot
 from moorage._planner.sizing.needs import SEAT, Lens, Need, Wanted, hardest_first, matches
 
@@ -16,11 +16,10 @@ from moorage._planner.sizing.needs import SEAT, Lens, Need, Wanted, hardest_firs
 class Host:
     member: Member
     free: dict[str, int]
-    labels: Mapping[str, str]
-    groups: frozenset[str]
+    room: Room
 
     def label(self, key: str) -> str | None:
-        value = self.labels.get(key)
+        value = self.room.labels.get(key)
         return value and value.replace(UNBORN, self.member.name)
 
     def take(self, need: Need, count: int) -> None:
@@ -82,7 +81,7 @@ class Fleet:
                     if not count:
                         break
                     fit = need.copies(host.free)
-                    if fit and (not selector or matches(selector, host.labels)):
+                    if fit and (not selector or matches(selector, host.room.labels)):
                         fit = min(fit, count)
                         host.take(need, fit)
                         placement.spots.append((host, need, fit))
@@ -130,8 +129,7 @@ class Fleet:
             Host(
                 member,
                 amounts(r.total if self._totals else {**dict.fromkeys(r.total, 0), **r.free}),
-                r.labels,
-                r.groups,
+                r,
             )
             for r in member.hosts
         ]

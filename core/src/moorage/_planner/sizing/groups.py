@@ -31,7 +31,7 @@ class GroupPlacer:
         self._ledger = ledger
         self._market = ledger.market
         self._fleet = fleet
-        self._started = {group for host in fleet.hosts for group in host.groups}
+        self._started = {group for host in fleet.hosts for group in host.room.groups}
         self._missed: list[Group] = []
 
     def place(self, groups: Sequence[Group]) -> None:
@@ -118,10 +118,10 @@ class GroupPlacer:
         candidates = self._fleet.candidates(wanted)
         begun = []
         if group_id in self._started:
-            begun = [host for host in self._fleet.hosts if group_id in host.groups]
+            begun = [host for host in self._fleet.hosts if group_id in host.room.groups]
             if group.strategy is Strategy.STRICT_SPREAD:
                 candidates = {
-                    need: [host for host in hosts if group_id not in host.groups]
+                    need: [host for host in hosts if group_id not in host.room.groups]
                     for need, hosts in candidates.items()
                 }
         if group.same_label and wanted:
