@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import cache, partial
 from typing import Any
 
 from moorage._controller import board, reports
@@ -11,20 +13,32 @@ from moorage._model.ray_state import RayState
 from moorage._model.snapshot import Plan, Snapshot
 
 _AT_LEAST_EVERY_S = 5
+# A report is written whole, so one with more nodes than this waits a second for each such many.
+_NODES_PER_S = 200
 
 
 class Reporter:
     def __init__(self, crew: Crew, lease: board.Lease) -> None:
         self._crew = crew
         self._lease = lease
-        self._view: dict[str, Any] = {}
-        self._posted: tuple[dict[str, Any], float] = ({}, 0)
+        self._view: Callable[[], dict[str, Any]] = dict
+        self._rest_s = 0.0
+        self._posted: tuple[dict[str, Any], dict[str, Any], float] = ({}, {}, 0)
         self._limits: object = None
         self._problem: str | None = None
+        self._began: float | None = None
+        self._figures: dict[str, Any] | None = None
+        self._told: tuple[dict[str, Any], float] = ({}, 0)
+        self._updates, self._updates_s = 0, 0.0
+
+    def begin(self, now: float) -> None:
+        self._began = now
 
     def show(self, snapshot: Snapshot, plan: Plan, state: RayState) -> None:
         crew, ray = self._crew, self._crew.assignment.ray
-        self._view = reports.view(crew, snapshot, plan)
+        self._view = cache(partial(reports.view, crew, snapshot, plan))
+        self._rest_s = min(len(snapshot.workers) // _NODES_PER_S, _AT_LEAST_EVERY_S)
+        self._figures = reports.figures(crew, snapshot, plan)
         ray.report(reports.progress(crew, snapshot, plan, state.version))
         limits = reports.host_groups(crew.assignment.shop.blueprint, snapshot)
         if (state.session, limits) != self._limits:
@@ -33,7 +47,7 @@ class Reporter:
 
     def forget_view(self) -> None:
         """Keep `up` from taking a view from before its notice for the outcome."""
-        self._view = {}
+        self._view = dict
 
     def note(self, problem: str | None) -> None:
         """Log the start and end of a problem, rather than every update that meets it."""
@@ -45,8 +59,7 @@ class Reporter:
 
     def post(self, session: str, file_problem: str | None, *, stopped: bool = False) -> None:
         crew, now = self._crew, self._crew.clock()
-        report = {
-            **self._view,
+        urgent = {
             "holder": self._lease.holder,
             "session": session,
             "stopped": stopped,
@@ -54,11 +67,33 @@ class Reporter:
             "notice": crew.journal.last_order,
             "problems": [crew.events.mask(p) for p in (self._problem, file_problem) if p],
             "file_problem": file_problem and crew.events.mask(file_problem),
-            "launching": sorted(crew.journal.launches),
-            "backoffs": crew.backoffs.active(now),
-            "errors": list(crew.last_errors),
         }
-        last, posted_at = self._posted
-        if report != last or not 0 <= now - posted_at < _AT_LEAST_EVERY_S:
-            board.post_report(crew.assignment.ray, {**report, "time": self._lease.head_time()})
-            self._posted = (report, now)
+        last_urgent, last, posted_at = self._posted
+        age_s = now - posted_at
+        if urgent != last_urgent or "nodes" not in last or not 0 <= age_s < self._rest_s:
+            report = {
+                **self._view(),
+                **urgent,
+                "launching": sorted(crew.journal.launches),
+                "backoffs": crew.backoffs.active(now),
+                "errors": list(crew.last_errors),
+            }
+            if report != last or not 0 <= age_s < _AT_LEAST_EVERY_S:
+                board.post_report(crew.assignment.ray, {**report, "time": self._lease.head_time()})
+                self._posted = (urgent, report, now)
+        self._tell_observers()
+
+    def _tell_observers(self) -> None:
+        """After an update that planned, emit its figures, unless they have just been told."""
+        figures, self._figures = self._figures, None
+        if figures is None:
+            return
+        now = self._crew.clock()
+        self._updates += 1
+        self._updates_s += 0 if self._began is None else max(now - self._began, 0)
+        told, told_at = self._told
+        if figures != told or not 0 <= now - told_at < _AT_LEAST_EVERY_S:
+            self._told = (figures, now)
+            totals = {"updates": self._updates, "updates_s": self._updates_s}
+            message = f"Update {self._updates} is done."
+            self._crew.events.emit("figures", message, "debug", None, **figures, **totals)

@@ -11,6 +11,8 @@ from moorage._model.snapshot import Phase, Step, Verb, Worker
 
 # A queue position is worth keeping through a short gap in demand.
 _QUEUE_PATIENCE_S = 60
+_LEAVING_PHASES = (Phase.TERMINATING, Phase.FAILED, Phase.LOST)
+_LEAVING_RAY = (Phase.DRAINING, Phase.RESTARTING)
 _LEAVING_VERBS = (Verb.RETIRE, Verb.TERMINATE, Verb.GIVE_UP)
 
 
@@ -23,7 +25,7 @@ def counts(worker: Worker, config: ClusterConfig) -> bool:
 
 def is_leaving(worker: Worker, step: Step | None) -> bool:
     return (
-        worker.phase in (Phase.TERMINATING, Phase.FAILED, Phase.LOST)
+        worker.phase in _LEAVING_PHASES
         or worker.draining_to is Verb.RETIRE
         or (step is not None and step.verb in _LEAVING_VERBS)
     )
@@ -34,26 +36,24 @@ def idle_timeout_s(worker: Worker, config: ClusterConfig) -> float:
     return node_type.idle_timeout_s if node_type else 0
 
 
-def is_spare(worker: Worker, config: ClusterConfig) -> bool:
-    timeout_s = idle_timeout_s(worker, config)
+def is_spare(worker: Worker, idle_s: float | None, config: ClusterConfig) -> bool:
     if worker.occupied:
         return False
     if worker.phase is Phase.QUEUED:
-        return worker.unwanted_s >= min(timeout_s, _QUEUE_PATIENCE_S)
-    if worker.phase is not Phase.READY or worker.just_joined:
+        return worker.unwanted_s >= min(idle_timeout_s(worker, config), _QUEUE_PATIENCE_S)
+    if idle_s is None or worker.phase is not Phase.READY or worker.just_joined:
         return False
-    return worker.idle_s is not None and worker.idle_s >= timeout_s
+    return idle_s >= idle_timeout_s(worker, config)
 
 
 def member(worker: Worker, offers: Mapping[str, Offer], *, leaving: bool, spare: bool) -> Member:
     name, type_name = worker.node.name, worker.node.type_name
     if leaving:
         return Member(name, type_name, leaving=True)
-    if worker.in_ray and worker.phase not in (Phase.DRAINING, Phase.RESTARTING):
-        raylets = [raylet for raylets in worker.raylets for raylet in raylets]
+    if worker.in_ray and worker.phase not in _LEAVING_RAY:
         # Ray goes on reporting tasks as waiting for a moment after a new node has taken them.
-        rooms = tuple(room(raylet, as_new=worker.just_joined) for raylet in raylets)
-        return Member(name, type_name, rooms, spare=spare)
+        rooms = [room(r, as_new=worker.just_joined) for raylets in worker.raylets for r in raylets]
+        return Member(name, type_name, tuple(rooms), spare=spare)
     offer = offers.get(type_name)
     predicted = tuple(_named(host, name) for host in offer.hosts) if offer else ()
     return Member(name, type_name, predicted, pending=True, spare=spare)

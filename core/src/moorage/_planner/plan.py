@@ -25,14 +25,17 @@ def plan(snapshot: Snapshot, config: ClusterConfig) -> Plan:
 
     counted = [worker for worker in snapshot.workers if members.counts(worker, config)]
     staying = [w for w in counted if not members.is_leaving(w, steps.get(w.node.name))]
-    steps.update({step.node: step for step in renewal.surplus(healthy, staying, config)})
+    # Read once, since this runs for every worker twice a second.
+    idle_s = {worker.node.name: worker.idle_s for worker in snapshot.workers}
+    idle = [worker for worker in healthy if idle_s[worker.node.name] is not None]
+    steps.update({step.node: step for step in renewal.surplus(idle, staying, config)})
 
     offers = {offer.node_type.name: offer for offer in snapshot.offers}
     cluster = [Member(raylet.id, None, (members.room(raylet),)) for raylet in snapshot.others]
     spares = []
     for worker in sorted(counted, key=_worth):
         step = steps.get(worker.node.name)
-        spare = step is None and members.is_spare(worker, config)
+        spare = step is None and members.is_spare(worker, idle_s[worker.node.name], config)
         # A queued node is always offered as spare, so that sizing says whether it is needed.
         asked = spare or (step is None and worker.phase is Phase.QUEUED)
         leaving = members.is_leaving(worker, step)
@@ -53,12 +56,14 @@ def plan(snapshot: Snapshot, config: ClusterConfig) -> Plan:
         if worker.node.name not in sizing.needed:
             steps[worker.node.name] = _removal(worker, config)
     remaining = [worker for worker in healthy if worker.node.name not in steps]
-    steps.update({step.node: step for step in renewal.renewals(remaining, snapshot, sizing.orders)})
+    if any(worker.drift for worker in idle):
+        renewals = renewal.renewals(remaining, snapshot, sizing.orders)
+        steps.update({step.node: step for step in renewals})
     for worker in remaining:
         name = worker.node.name
         if name not in steps and worker.stale_files and not worker.occupied:
             steps[name] = Step(Verb.SYNC, name, "its files are out of date")
-        kept[name] = _why_kept(worker, sizing.needed.get(name), config)
+        kept[name] = _why_kept(worker, idle_s[name], sizing.needed.get(name), config)
 
     launches, held = pace(sizing.orders, cluster, config, snapshot.on_trial)
     return Plan(
@@ -84,9 +89,9 @@ def _removal(worker: Worker, config: ClusterConfig) -> Step:
     return Step(Verb.RETIRE, worker.node.name, f"idle for over {timeout_s:g} s")
 
 
-def _why_kept(worker: Worker, need: str | None, config: ClusterConfig) -> str:
-    if worker.idle_s is None:
+def _why_kept(worker: Worker, idle_s: float | None, need: str | None, config: ClusterConfig) -> str:
+    if idle_s is None:
         return "busy"
     if need:
         return f"idle, but {need}"
-    return f"idle for {worker.idle_s:.0f} of {members.idle_timeout_s(worker, config):g} s"
+    return f"idle for {idle_s:.0f} of {members.idle_timeout_s(worker, config):g} s"

@@ -7,9 +7,10 @@ from dataclasses import dataclass, field, replace
 
 from moorage._hooks.blueprint import Blueprint
 from moorage._model import tags
+from moorage._model.changes import Drift
 from moorage._model.config import NodeType
 from moorage._model.nodes import Node, NodeState
-from moorage._model.ray_state import RayState
+from moorage._model.ray_state import RayNode, RayState
 from moorage._model.sizing import Offer
 from moorage._model.snapshot import Phase, Restart, Snapshot, Verb, Worker
 from moorage._snapshot import learning
@@ -69,12 +70,14 @@ class SnapshotBuilder:
         self._activity = activity
         self._session = ""
         self._previous: dict[str, Worker] = {}
+        self._blueprint: Blueprint | None = None
 
     def nodes(self, listing: Sequence[Node], ray: RayState) -> dict[str, Node]:
         """Return the listed workers, and any that the listing dropped while Ray has them."""
         nodes = {node.name: node for node in listing if not node.is_head}
-        alive = {raylet.id for raylet in ray.nodes}
-        for name in self._previous.keys() - nodes.keys() - self._journal.terminations.keys():
+        dropped = self._previous.keys() - nodes.keys() - self._journal.terminations.keys()
+        alive = {raylet.id for raylet in ray.nodes} if dropped else set()
+        for name in dropped:
             worker = self._previous[name]
             if any(raylet.id in alive for raylets in worker.raylets for raylet in raylets):
                 detail = "it is in Ray but not in the listing"
@@ -103,18 +106,24 @@ class SnapshotBuilder:
         for name, launch in journal.launches.items():
             nodes[name] = Node(name, NodeState.STARTING, launch["tags"], zone=launch["zone"])
 
+        node_types = blueprint.config.node_types
         placement = place(ray.nodes, nodes.values())
         workers = {}
         for name, node in nodes.items():
-            known = node.type_name in blueprint.config.node_types
-            worker = Worker(node, Phase.READY, placement.on(node))
-            worker = replace(worker, drift=blueprint.drift(node)) if known else worker
-            workers[name] = self._fill_in(worker, now, files_digest)
-            if known and not (worker.drift or self._was_ready(name)):
-                self._learn(blueprint, workers[name])
-        self._previous = workers
+            before = self._previous.get(name)
+            if blueprint is self._blueprint and before and before.node.tags == node.tags:
+                drift = before.drift
+            else:
+                drift = blueprint.drift(node) if node.type_name in node_types else Drift()
+            worker = self._worker(node, placement.on(node), drift, now, files_digest)
+            workers[name] = worker
+            newly_ready = worker.phase is Phase.READY and not (
+                before and before.phase is Phase.READY
+            )
+            if newly_ready and not drift and node.type_name in node_types:
+                self._learn(blueprint, worker)
+        self._previous, self._blueprint = workers, blueprint
 
-        node_types = blueprint.config.node_types
         return Snapshot(
             workers=tuple(workers.values()),
             others=placement.others,
@@ -126,20 +135,30 @@ class SnapshotBuilder:
             on_trial=frozenset(journal.setup_failures),
         )
 
-    def _fill_in(self, worker: Worker, now: float, files_digest: str) -> Worker:
-        name, journal, activity = worker.node.name, self._journal, self._activity
-        phase = self._phase(worker)
+    def _worker(
+        self,
+        node: Node,
+        raylets: tuple[tuple[RayNode, ...], ...],
+        drift: Drift,
+        now: float,
+        files_digest: str,
+    ) -> Worker:
+        name, journal, activity = node.name, self._journal, self._activity
+        in_ray = bool(raylets) and all(raylets)
+        phase = self._phase(node, in_ray)
         # A repair earns a new deadline, even one that begins and ends between two snapshots.
         second_chance = phase is Phase.SILENT and name in activity.repaired
         waited_s = self.stopwatch.read((name, phase, second_chance))
         if phase is Phase.READY and waited_s > _FORGIVEN_S:
             activity.repaired.discard(name)
         before = self._previous.get(name)
-        joining = worker.in_ray and before is not None and (before.just_joined or not before.in_ray)
+        joining = in_ray and before is not None and (before.just_joined or not before.in_ray)
         unwanted = phase is Phase.QUEUED and name not in activity.needed
-        return replace(
-            worker,
-            phase=phase,
+        return Worker(
+            node,
+            phase,
+            raylets,
+            drift,
             waited_s=waited_s,
             unwanted_s=self.stopwatch.read((name, "unwanted")) if unwanted else 0,
             just_joined=joining and self.stopwatch.read((name, "joined")) < _JUST_JOINED_S,
@@ -150,8 +169,8 @@ class SnapshotBuilder:
             restart=Restart(journal.restarts[name]) if name in journal.restarts else None,
         )
 
-    def _phase(self, worker: Worker) -> Phase:
-        node, name = worker.node, worker.node.name
+    def _phase(self, node: Node, in_ray: bool) -> Phase:
+        name = node.name
         verb = self._activity.running.get(name)
         if name in self._journal.launches:
             return Phase.LAUNCHING
@@ -167,18 +186,14 @@ class SnapshotBuilder:
             return Phase.FAILED
         if node.tags.get(tags.STATUS) != tags.UP_TO_DATE:
             return Phase.BOOTING
-        if worker.in_ray:
+        if in_ray:
             return Phase.READY
         return Phase.SILENT if node.state is NodeState.RUNNING and node.hosts else Phase.BOOTING
 
-    def _was_ready(self, name: str) -> bool:
-        return name in self._previous and self._previous[name].phase is Phase.READY
-
     def _learn(self, blueprint: Blueprint, worker: Worker) -> None:
-        if worker.phase is Phase.READY:
-            name, learned = worker.node.type_name, self._journal.learned
-            version = _version(blueprint, blueprint.config.node_types[name])
-            learned[name] = learning.lesson(worker, version, learned.get(name))
+        name, learned = worker.node.type_name, self._journal.learned
+        version = _version(blueprint, blueprint.config.node_types[name])
+        learned[name] = learning.lesson(worker, version, learned.get(name))
 
     def _offer(
         self, blueprint: Blueprint, node_type: NodeType, unavailable: Mapping[str, str]

@@ -16,7 +16,7 @@ class Placement:
     others: tuple[RayNode, ...]
 
     def on(self, node: Node) -> tuple[tuple[RayNode, ...], ...]:
-        return tuple(tuple(self.by_host.get(node.host_id(host), ())) for host in node.hosts)
+        return tuple([tuple(self.by_host.get(node.host_id(host), ())) for host in node.hosts])
 
 
 def place(raylets: Iterable[RayNode], workers: Iterable[Node]) -> Placement:
@@ -31,19 +31,19 @@ def place(raylets: Iterable[RayNode], workers: Iterable[Node]) -> Placement:
         for host in node.hosts
     ]
     ids = {host_id for host_id, _ in hosts}
-    sharing = Counter(ip for _, ip in hosts)
-    by_address = {ip: host_id for host_id, ip in hosts if sharing[ip] == 1}
-
     by_host: dict[str, list[RayNode]] = defaultdict(list)
     others, unnamed = [], []
     for raylet in raylets:
         if raylet.is_head:
             others.append(raylet)
-            by_address.pop(raylet.ip, None)
         elif raylet.instance_id in ids:
             by_host[raylet.instance_id].append(raylet)
         else:
             unnamed.append(raylet)
+    by_address = {}
+    if unnamed:
+        sharing = Counter([*(ip for _, ip in hosts), *(head.ip for head in others)])
+        by_address = {ip: host_id for host_id, ip in hosts if sharing[ip] == 1}
     for raylet in unnamed:
         (by_host[by_address[raylet.ip]] if raylet.ip in by_address else others).append(raylet)
     return Placement(by_host, tuple(others))
