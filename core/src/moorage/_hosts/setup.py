@@ -26,6 +26,9 @@ from moorage._ray.conventions import HeadLink
 from moorage._sync.tree import Tree
 from moorage._sync.upload import upload
 
+# Each login holds a thread and a socket, so a node's further hosts log out between steps.
+LOGINS_KEPT = 128
+
 
 class NotReachableYetError(MoorageError):
     """A host refused the first contact, so nothing has been done and it may be tried again."""
@@ -85,17 +88,19 @@ class NodeSetup:
             self._on_all(_HostSetup.start)
 
     def _on_all(self, step: Callable[[_HostSetup], None]) -> None:
-        def guarded(host: _HostSetup) -> None:
+        def guarded(position: int, host: _HostSetup) -> None:
             try:
                 if not self._errors:
                     step(host)
+                    if position >= LOGINS_KEPT:
+                        host.log_out()
             except Exception as error:
                 self._errors.append(error)
                 self.cancel.set()
                 host.note_failure(error)
 
         pool = self._shop.host_pool if len(self._hosts) > 1 else None
-        list((pool.map if pool else map)(guarded, self._hosts))
+        list((pool.map if pool else map)(guarded, range(len(self._hosts)), self._hosts))
         if self._errors:
             raise self._errors[0]
 
@@ -123,7 +128,7 @@ class _HostSetup:
             self._sync()
         if work.initialize and self._run_stage("initialization"):
             # A group that those commands added takes effect only in a new login.
-            self._target.shell.connection.close()
+            self.log_out()
         place = " ".join(self._ask_runners("prepare_host")) if work.start else ""
         if has_runner:
             self._sync()
@@ -145,6 +150,9 @@ class _HostSetup:
         if node.is_head or node.tags.get(tags.STATUS) != tags.UNINITIALIZED:
             stop_earlier_ray(self._target)
         self._run_stage("start")
+
+    def log_out(self) -> None:
+        self._target.shell.connection.close()
 
     def note_failure(self, error: Exception) -> None:
         if not isinstance(error, NotReachableYetError):
