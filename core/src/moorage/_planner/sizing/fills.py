@@ -40,7 +40,7 @@ class Fill:
 
 class _Item(NamedTuple):
     need: int
-    takes: tuple[tuple[int, int], ...]
+    takes: Sequence[tuple[int, int]]
     """The units of each dimension."""
     most: int
 
@@ -54,14 +54,16 @@ class _Space:
         self.items: list[_Item] = []
         dimensions: dict[str, int] = {}
         for number, need in enumerate(needs):
-            if not need.fits(block.free, block.labels):
+            most = need.copies(block.free)
+            if not most or not need.accepts(block.labels):
                 continue
-            for name, _, unlisted in need.amounts:
+            takes = []
+            for name, amount, unlisted in need.amounts:
                 if name not in dimensions:
                     dimensions[name] = len(self.capacity)
                     self.capacity.append(block.free.get(name, unlisted))
-            takes = tuple((dimensions[name], amount) for name, amount, _ in need.amounts)
-            self.items.append(_Item(number, takes, need.copies(block.free)))
+                takes.append((dimensions[name], amount))
+            self.items.append(_Item(number, takes, most))
         self._bulks: dict[int, list[float]] = {}
 
     def ranked(self, counts: Sequence[int], values: Sequence[float], stress: int) -> list[_Item]:
@@ -70,27 +72,30 @@ class _Space:
             scale = [(8 if d == stress else 1) / size for d, size in enumerate(self.capacity)]
             bulks = [sum([scale[d] * amount for d, amount in item.takes]) for item in self.items]
             self._bulks[stress] = [bulk or 1e-18 for bulk in bulks]
-        scored = [
-            (-round(values[item.need] / bulk, 9), item)
+        # Rounded, so that ties go to the harder need whatever the last digits say.
+        scores = [
+            (values[item.need] / bulk * 1e9 + 0.5) // 1 if counts[item.need] else -1
             for item, bulk in zip(self.items, self._bulks[stress], strict=True)
-            if counts[item.need]
         ]
-        return [item for _, item in sorted(scored)]
+        order = sorted(range(len(scores)), key=scores.__getitem__, reverse=True)
+        return [self.items[index] for index in order if scores[index] >= 0]
 
     def pack(self, items: Sequence[_Item], counts: Sequence[int]) -> Load:
         free = self.capacity.copy()
         load: Load = {}
         for need, takes, most in items:
-            count = min(most, counts[need] - load.get(need, 0))
+            count = most
             for dimension, amount in takes:
+                if free[dimension] < amount:
+                    break
                 if free[dimension] < amount * count:
                     count = free[dimension] // amount
-                    if not count:
-                        break
-            if count:
-                load[need] = load.get(need, 0) + count
-                for dimension, amount in takes:
-                    free[dimension] -= amount * count
+            else:
+                placed = load.get(need, 0)
+                if count := min(count, counts[need] - placed):
+                    load[need] = placed + count
+                    for dimension, amount in takes:
+                        free[dimension] -= amount * count
         return load
 
 

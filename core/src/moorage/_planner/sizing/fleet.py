@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Collection, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import chain, islice
+from operator import itemgetter
 
 from moorage._model.sizing import UNBORN, Member, Room
 from moorage._planner.sizing.cover import Lot
@@ -38,6 +39,13 @@ class Placement:
 Candidates = Mapping[Need, Sequence[Host]]
 
 
+def with_room(need: Need, hosts: list[Host]) -> list[Host]:
+    """Those where one fits, labels aside. A pass for each resource is faster than a call each."""
+    for name, amount, unlisted in need.amounts:
+        hosts = [host for host in hosts if host.free.get(name, unlisted) >= amount]
+    return hosts
+
+
 class Fleet:
     """Hosts with their free resources, or with their totals for judging the floor."""
 
@@ -48,11 +56,26 @@ class Fleet:
         self._needed = needed
         self._totals = totals
         self._open: dict[Need, tuple[list[Host], int]] = {}
-        nodes = [self._hosts_of(member) for member in members if not member.leaving]
-        nodes = [hosts for hosts in nodes if hosts]
+        self._unbuilt: list[tuple[Sequence[Member], Lot]] = []
+        staying = [member for member in members if member.hosts and not member.leaving]
+        idle = [m for m in staying if m.spare and m.name not in needed]
+        kept = [self._hosts_of(m) for m in staying if not m.spare or m.name in needed]
+        self._has_idle = bool(idle)
         # A fixed order makes the plan independent of the order of the listing.
-        kept = sorted((hosts for hosts in nodes if not self._idle(hosts[0])), key=_smallest_first)
-        self.hosts = list(chain(*kept, *(hosts for hosts in nodes if self._idle(hosts[0]))))
+        self.in_use = list(chain.from_iterable(sorted(kept, key=_smallest_first)))
+        """The hosts that are not idle, in the order in which they came into use."""
+        self._hosts = list(chain(self.in_use, *map(self._hosts_of, idle)))
+
+    @property
+    def hosts(self) -> list[Host]:
+        """New nodes get their hosts only here, since often no demand comes after them."""
+        for members, lot in self._unbuilt:
+            filled = self._filled(members[0], lot)
+            added = [Host(m, host.free.copy(), host.room) for m in members for host in filled]
+            self._hosts += added
+            self.in_use += added
+        self._unbuilt.clear()
+        return self._hosts
 
     def candidates(self, wanted: Wanted) -> Candidates:
         """The hosts with room for each need."""
@@ -60,14 +83,14 @@ class Fleet:
         for need in wanted:
             # Hosts only fill up, so one that had no room is never looked at again.
             hosts, seen = self._open.get(need, ([], 0))
-            hosts = [host for host in (*hosts, *self.hosts[seen:]) if need.copies(host.free)]
+            hosts = with_room(need, hosts + self.hosts[seen:])
             self._open[need] = hosts, len(self.hosts)
             found[need] = hosts
         return found
 
-    def in_turn(self, hosts: Sequence[Host], woken: Container[str] = ()) -> list[Host]:
-        """Put last the hosts of spare members that nothing needs yet."""
-        return sorted(hosts, key=lambda host: self._idle(host) and host.member.name not in woken)
+    def idle(self, host: Host) -> bool:
+        """Whether it belongs to a spare member that nothing needs yet."""
+        return host.member.spare and host.member.name not in self._needed
 
     def place(self, wanted: Wanted, candidates: Candidates) -> Placement:
         """First fit, hardest need first, turning to another spare member only when it must."""
@@ -75,7 +98,7 @@ class Fleet:
         woken: set[str] = set()
         for need in sorted(wanted, key=hardest_first):
             count = wanted[need]
-            hosts = self.in_turn(candidates[need], woken)
+            hosts = self._in_turn(candidates[need], woken)
             for selector in need.selectors:
                 for host in hosts:
                     if not count:
@@ -99,12 +122,27 @@ class Fleet:
         for host, need, count in placement.spots:
             host.take(need, count)
             host.free.pop(SEAT, None)
-            if self._idle(host):
+            if self.idle(host):
                 woken.setdefault(host.member.name, need)
+                self.in_use.append(host)
         return woken
 
-    def add(self, member: Member, lot: Lot) -> None:
-        """Add a new node, already filled as its lot says."""
+    def add(self, members: Sequence[Member], lot: Lot) -> None:
+        """Add new nodes, already filled as their lot says."""
+        self._unbuilt.append((members, lot))
+
+    def drop(self, names: Collection[str]) -> None:
+        if names:
+            self._hosts = [host for host in self.hosts if host.member.name not in names]
+            self._open.clear()
+
+    def _in_turn(self, hosts: Sequence[Host], woken: Container[str]) -> Sequence[Host]:
+        """Put last the idle hosts, except those of members that this placement has `woken`."""
+        if not self._has_idle:
+            return hosts
+        return sorted(hosts, key=lambda host: self.idle(host) and host.member.name not in woken)
+
+    def _filled(self, member: Member, lot: Lot) -> list[Host]:
         hosts = self._hosts_of(member)
         unused = [iter(block.indices) for block in lot.kind.blocks]
         for block, times, load in lot.fill.layout:
@@ -112,30 +150,23 @@ class Fleet:
                 for number, count in load.items():
                     hosts[index].take(lot.needs[number], count)
                 hosts[index].free.pop(SEAT, None)
-        self.hosts += hosts
-
-    def drop(self, names: Collection[str]) -> None:
-        if names:
-            self.hosts = [host for host in self.hosts if host.member.name not in names]
-            self._open.clear()
-
-    def _idle(self, host: Host) -> bool:
-        return host.member.spare and host.member.name not in self._needed
+        return hosts
 
     def _hosts_of(self, member: Member) -> list[Host]:
-        amounts = self._lens.amounts
-        return [
-            # A used-up implicit resource is in the totals alone, and must not pass for unlisted.
-            Host(
-                member,
-                amounts(r.total if self._totals else {**dict.fromkeys(r.total, 0), **r.free}),
-                r,
-            )
-            for r in member.hosts
-        ]
+        return [Host(member, self._room_in(room), room) for room in member.hosts]
+
+    def _room_in(self, room: Room) -> dict[str, int]:
+        if self._totals:
+            return self._lens.amounts(room.total)
+        free = self._lens.amounts(room.free)
+        # A used-up implicit resource is in the totals alone, and must not pass for unlisted.
+        for name in self._lens.implicit:
+            if name in room.total:
+                free.setdefault(name, 0)
+        return free
 
 
 def _smallest_first(hosts: list[Host]) -> tuple[bool, int, list[tuple[str, int]], int, str]:
     """Plain, nearly full hosts go first, which saves the others for what only they can take."""
-    member, free = hosts[0].member, sorted(item for item in hosts[0].free.items() if item[1])
+    member, free = hosts[0].member, sorted(filter(itemgetter(1), hosts[0].free.items()))
     return member.pending, len(free), free, len(hosts), member.node_type or ""

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from moorage._model.demand import Group, LabelTerm, Strategy
 from moorage._model.sizing import UNBORN
 from moorage._planner.sizing.cover import Lot, cost_of, load_of
-from moorage._planner.sizing.fleet import Candidates, Fleet, Host, Placement
+from moorage._planner.sizing.domains import Domains
+from moorage._planner.sizing.fleet import Candidates, Fleet, Placement
 from moorage._planner.sizing.kinds import Allowance
 from moorage._planner.sizing.ledger import Ledger, Miss
 from moorage._planner.sizing.market import Quote
@@ -33,6 +34,8 @@ class GroupPlacer:
         self._fleet = fleet
         self._started = {group for host in fleet.hosts for group in host.room.groups}
         self._missed: list[Group] = []
+        self._domains: dict[str, Domains] = {}
+        self._too_full: defaultdict[object, set[str]] = defaultdict(set)
 
     def place(self, groups: Sequence[Group]) -> None:
         loose = [group for group in groups if _is_loose(group)]
@@ -48,6 +51,7 @@ class GroupPlacer:
         if not any(member.spare for member in staying):
             return
         allowance = self._ledger.allowance_beside(staying)
+        self._domains.clear()  # Nodes that were only proposed may have left the fleet.
         for group in self._missed:
             found = (self._quotes(self._sites(o, group.id), allowance) for o in options_of(group))
             if quotes := next(filter(None, found), None):
@@ -115,42 +119,43 @@ class GroupPlacer:
 
     def _sites(self, group: Group, group_id: str) -> Iterator[_Site]:
         wanted = bundles_of(group)
-        candidates = self._fleet.candidates(wanted)
-        begun = []
-        if group_id in self._started:
-            begun = [host for host in self._fleet.hosts if group_id in host.room.groups]
-            if group.strategy is Strategy.STRICT_SPREAD:
-                candidates = {
-                    need: [host for host in hosts if group_id not in host.room.groups]
-                    for need, hosts in candidates.items()
-                }
         if group.same_label and wanted:
-            yield from self._sites_by_label(wanted, candidates, group.same_label, begun)
+            yield from self._sites_by_label(group, group_id, wanted, group.same_label)
         else:
-            placement = self._fleet.place(wanted, candidates)
+            placement = self._fit(group, group_id, wanted, self._fleet.candidates(wanted))
             yield _Site(placement, placement.left)
 
     def _sites_by_label(
-        self, wanted: Wanted, candidates: Candidates, key: str, begun: list[Host]
+        self, group: Group, group_id: str, wanted: Wanted, key: str
     ) -> Iterator[_Site]:
         kinds = self._market.kinds.values()
         offered = dict.fromkeys(b.labels[key] for k in kinds for b in k.blocks if key in b.labels)
-        domains: dict[str, dict[Need, list[Host]]] = {}
-        for need, hosts in candidates.items():
-            for host in self._fleet.in_turn(hosts):
-                if (value := host.label(key)) is not None:
-                    if value not in domains:
-                        domains[value] = {each: [] for each in wanted}
-                    domains[value][need].append(host)
-        settled = {host.label(key) for host in begun} - {None}
-        for value in {**domains, **offered}:
+        begun = self._fleet.hosts if group_id in self._started else []
+        settled = {host.label(key) for host in begun if group_id in host.room.groups} - {None}
+        # Hosts only fill up, so a value that no new node has stays too full for the same bundles.
+        too_full = set() if begun else self._too_full[key, frozenset(wanted.items())]
+        if key not in self._domains:
+            self._domains[key] = Domains(self._fleet, key)
+        for value, candidates in self._domains[key].in_turn(wanted, offered, too_full):
             if settled and value not in settled:
                 continue
-            placement = self._fleet.place(wanted, domains.get(value, dict.fromkeys(wanted, ())))
+            placement = self._fit(group, group_id, wanted, candidates)
             if value in offered or not placement.left:
                 term = LabelTerm(key, (value,))
                 rest = Counter({need.where(term): n for need, n in placement.left.items()})
                 yield _Site(placement, rest, one_node=UNBORN in value)
+            else:
+                too_full.add(value)
+
+    def _fit(
+        self, group: Group, group_id: str, wanted: Wanted, candidates: Candidates
+    ) -> Placement:
+        if group_id in self._started and group.strategy is Strategy.STRICT_SPREAD:
+            candidates = {
+                need: [host for host in hosts if group_id not in host.room.groups]
+                for need, hosts in candidates.items()
+            }
+        return self._fleet.place(wanted, candidates)
 
     def _commit(self, placement: Placement, lots: list[Lot], purpose: str) -> None:
         self._ledger.commit(self._fleet, placement, lots, lambda _: purpose)

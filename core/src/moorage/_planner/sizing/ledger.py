@@ -111,8 +111,7 @@ class Ledger:
             alike = [lot for lot in lots if lot.kind.name == name]
             added = iter(self.order(alike[0].kind, count, f"for {purpose(load_of(alike))}"))
             for lot in alike:
-                for _ in range(lot.count):
-                    fleet.add(next(added), lot)
+                fleet.add(list(itertools.islice(added, lot.count)), lot)
 
     def _add(self, kind: Kind, count: int, *, spare: bool) -> list[Member]:
         added = [

@@ -55,7 +55,10 @@ class Need(NamedTuple):
         return most
 
     def fits(self, free: Mapping[str, int], labels: Mapping[str, str]) -> bool:
-        return self.copies(free) > 0 and any(matches(s, labels) for s in self.selectors)
+        return self.copies(free) > 0 and self.accepts(labels)
+
+    def accepts(self, labels: Mapping[str, str]) -> bool:
+        return () in self.selectors or any(matches(s, labels) for s in self.selectors)
 
     def where(self, term: LabelTerm) -> Need:
         return Need(self.amounts, tuple((*selector, term) for selector in self.selectors))
@@ -122,6 +125,7 @@ class Lens:
         shapes = {request.shape for request in (*demand.requests, *demand.floor, *bundles)}
         terms = {term for shape in shapes for selector in shape.selectors for term in selector}
         self.resources = {name for shape in shapes for name, _ in shape.resources}
+        self.implicit = [name for name in self.resources if name.startswith(IMPLICIT)]
         self.keys = sorted({t.key for t in terms} | {g.same_label for g in groups if g.same_label})
         self.values = {value for term in terms for value in term.values}
 
