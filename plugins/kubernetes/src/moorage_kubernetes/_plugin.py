@@ -1,1 +1,42 @@
 """The entry point."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from moorage.plugin import Context, FileReader, Provider, Translation, hookimpl
+from moorage_kubernetes import _checks, _pods, _schemas, _start
+
+
+@hookimpl
+def moorage_providers() -> Iterable[Provider]:
+    return [
+        Provider(
+            name="kubernetes",
+            factory=_make_provider,
+            schema=_schemas.PROVIDER,
+            node_config_schema=_schemas.NODE_CONFIG,
+            defaults=lambda document: _start.DEFAULT_COMMANDS,
+            check=_checks.check,
+            settings=_pods.settings,
+            list_interval_s=1,
+        )
+    ]
+
+
+@hookimpl
+def moorage_file_readers() -> Iterable[FileReader]:
+    return [FileReader(name="raycluster", translate=_translate)]
+
+
+def _make_provider(context: Context) -> object:
+    from moorage_kubernetes._hooks import KubernetesProvider
+
+    return KubernetesProvider(context)
+
+
+def _translate(documents: Sequence[Any]) -> Translation | None:
+    from moorage_kubernetes._raycluster.translate import translate
+
+    return translate(documents)

@@ -1,0 +1,46 @@
+"""The controller's login. The head pod keeps its own account, so this one travels as a token."""
+
+from __future__ import annotations
+
+import base64
+import time
+
+from moorage.plugin import Context
+from moorage_kubernetes._api import Api
+from moorage_kubernetes._grant import Manifest
+from moorage_kubernetes._manifests import KINDS, controller_account, controller_name
+
+_ISSUE_S = 10
+_LIFE_S = 10 * 365 * 24 * 3600
+
+
+def controller_login(api: Api, context: Context) -> Manifest:
+    """Return a token that lasts until `down` deletes its Secret, and the server's authorities."""
+    name, deadline = controller_name(context.config), time.monotonic() + _ISSUE_S
+    while True:
+        secret = api.find(KINDS["Secret"], name) or {}
+        data = {key: base64.b64decode(v).decode() for key, v in secret.get("data", {}).items()}
+        if "token" in data or time.monotonic() > deadline:
+            break
+        time.sleep(0.1)
+    return {
+        "format": 1,
+        "namespace": api.namespace,
+        "token": data.get("token") or _request_token(api, context),
+        "authorities": data.get("ca.crt") or api.endpoint().authorities,
+    }
+
+
+def _request_token(api: Api, context: Context) -> str:
+    """For a cluster that fills in no token Secrets. The server may shorten this token's life."""
+    bound = {"apiVersion": "v1", "kind": "Secret", "name": controller_name(context.config)}
+    status = api.create_for(
+        KINDS["ServiceAccount"],
+        controller_account(context.config),
+        "token",
+        {"spec": {"expirationSeconds": _LIFE_S, "boundObjectRef": bound}},
+    )["status"]
+    context.announce(
+        f"the controller's token ends at {status['expirationTimestamp']}; each `up` renews it"
+    )
+    return str(status["token"])

@@ -1,0 +1,164 @@
+"""Requests to the API server, with manifests sent and returned untouched."""
+
+from __future__ import annotations
+
+import json
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from email.utils import parsedate_to_datetime
+from typing import Any, NamedTuple
+from urllib.parse import quote, unquote, urlencode
+
+import urllib3
+
+from moorage.plugin import Context, NoPermissionError, NotFoundError, TransientError
+from moorage_kubernetes._endpoint import Endpoint, find_endpoint
+from moorage_kubernetes._errors import ExpiredError, refusal
+from moorage_kubernetes._grant import Manifest
+from moorage_kubernetes._manifests import Kind
+
+PODS = Kind("pods")
+PAGE = 500
+
+_TIMEOUT = urllib3.Timeout(connect=10, read=60)
+_METHODS = {"create": "POST", "update": "PUT", "patch": "PATCH", "delete": "DELETE"}
+# Without this, a misspelt key is dropped in silence.
+_STRICT = {"fieldValidation": "Strict"}
+
+
+class Listing(NamedTuple):
+    items: list[Any]
+    time: float
+    """By the server's clock, which also stamps the objects."""
+
+
+class Api:
+    """One namespace. Credentials are loaded on first use."""
+
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._lock = threading.Lock()
+        self._loaded: tuple[Endpoint, urllib3.PoolManager] | None = None
+
+    @property
+    def namespace(self) -> str:
+        return self.endpoint().namespace
+
+    def endpoint(self) -> Endpoint:
+        return self._load()[0]
+
+    def forget_credentials(self) -> None:
+        with self._lock:
+            self._loaded = None
+
+    def url(self, kind: Kind, *rest: str) -> str:
+        root = "api" if kind.api_version == "v1" else "apis"
+        scope = () if kind.resource == "namespaces" else ("namespaces", self.namespace)
+        path = "/".join(quote(part, safe="") for part in (*scope, kind.resource, *rest))
+        return f"{self.endpoint().url}/{root}/{kind.api_version}/{path}"
+
+    def find(self, kind: Kind, name: str) -> Manifest | None:
+        try:
+            return self._call("get", kind, name)[0]
+        except NotFoundError:
+            return None
+
+    def list(
+        self, kind: Kind, selector: str, keep: Callable[[Any], object] = lambda item: item
+    ) -> Listing:
+        """Return one moment's objects. `keep` trims each, so that only one page is held whole."""
+        with suppress(ExpiredError):
+            return self._list(kind, selector, keep)
+        return self._list(kind, selector, keep)
+
+    def create(self, kind: Kind, body: Manifest) -> None:
+        self._call("create", kind, body=body, query=_STRICT)
+
+    def create_for(self, kind: Kind, name: str, subresource: str, body: Manifest) -> Manifest:
+        return self._call("create", kind, name, subresource, body=body)[0]
+
+    def update(self, kind: Kind, name: str, body: Manifest) -> None:
+        self._call("update", kind, name, body=body, query=_STRICT)
+
+    def patch(self, kind: Kind, name: str, body: Manifest) -> None:
+        self._call("patch", kind, name, body=body)
+
+    def delete(self, kind: Kind, name: str, *, uid: str | None = None) -> None:
+        with suppress(NotFoundError):
+            self._call("delete", kind, name, body={"preconditions": {"uid": uid}} if uid else None)
+
+    def _list(self, kind: Kind, selector: str, keep: Callable[[Any], object]) -> Listing:
+        query = {"labelSelector": selector, "limit": str(PAGE)}
+        page, now = self._call("list", kind, query=query)
+        items = []
+        while True:
+            items += [keep(item) for item in page["items"] or ()]
+            if not (token := page["metadata"].get("continue")):
+                return Listing(items, now)
+            page, _ = self._call("list", kind, query={**query, "continue": token})
+
+    def _call(
+        self,
+        verb: str,
+        kind: Kind,
+        *rest: str,
+        body: Manifest | None = None,
+        query: Manifest | None = None,
+    ) -> tuple[Manifest, float]:
+        url = self.url(kind, *rest) + (f"?{urlencode(query)}" if query else "")
+        doing = f"{verb} {'/'.join((kind.resource, *rest[1:]))} in the namespace {self.namespace}"
+        answer = self._send(verb, url, body, doing)
+        if answer.status == 401:  # The user may have logged in again since.
+            self.forget_credentials()
+            answer = self._send(verb, url, body, doing)
+        if not 200 <= answer.status < 300:
+            raise refusal(answer.status, answer.data, answer.headers, doing)
+        try:
+            date = answer.headers.get("Date")
+            now = parsedate_to_datetime(date).timestamp() if date else time.time()
+            return json.loads(answer.data), now
+        except ValueError:
+            raise TransientError(f"Could not {doing}: the answer is not Kubernetes'.") from None
+
+    def _send(
+        self, verb: str, url: str, body: Manifest | None, doing: str
+    ) -> urllib3.BaseHTTPResponse:
+        endpoint, pool = self._load()
+        form = "application/merge-patch+json" if verb == "patch" else "application/json"
+        headers = {"Accept": "application/json", "Accept-Encoding": "gzip", "Content-Type": form}
+        try:
+            return pool.request(
+                _METHODS.get(verb, "GET"),
+                url,
+                body=None if body is None else json.dumps(body).encode(),
+                headers={**endpoint.headers(), **headers},
+                timeout=_TIMEOUT,
+                retries=False,
+            )
+        except (urllib3.exceptions.HTTPError, OSError) as error:
+            cause = f"Could not {doing} at {endpoint.url}: {error}"
+            if "CERTIFICATE_VERIFY_FAILED" in cause:
+                raise NoPermissionError(cause, "Check the kubeconfig's authority.") from None
+            raise TransientError(cause) from None
+
+    def _load(self) -> tuple[Endpoint, urllib3.PoolManager]:
+        with self._lock:
+            if self._loaded is None:
+                endpoint = find_endpoint(self._context)
+                self._loaded = endpoint, _pool_for(endpoint)
+            return self._loaded
+
+
+def _pool_for(endpoint: Endpoint) -> urllib3.PoolManager:
+    options: dict[str, Any] = {"maxsize": 32}
+    if endpoint.url.startswith("https"):
+        options["ssl_context"] = endpoint.tls
+        options["cert_reqs"] = endpoint.tls.verify_mode
+        options["server_hostname"] = endpoint.server_name
+    if not endpoint.proxy:
+        return urllib3.PoolManager(**options)
+    login = urllib3.util.parse_url(endpoint.proxy).auth
+    headers = urllib3.make_headers(proxy_basic_auth=login and unquote(login))
+    return urllib3.ProxyManager(endpoint.proxy, proxy_headers=headers, **options)

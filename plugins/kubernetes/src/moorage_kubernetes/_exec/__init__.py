@@ -1,0 +1,1 @@
+"""Commands, terminals and ports, through the API server."""

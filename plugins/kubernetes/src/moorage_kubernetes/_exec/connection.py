@@ -1,0 +1,53 @@
+"""A pod as a host. All goes through the API server, since its address may be out of reach."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from moorage.plugin import Channel, HostUnreachableError, Stream, Terminal
+from moorage_kubernetes._api import Api
+from moorage_kubernetes._exec.channel import ExecChannel
+from moorage_kubernetes._exec.forward import ForwardedStream
+from moorage_kubernetes._exec.link import V4, V5, Link, open_link
+from moorage_kubernetes._exec.relay import RelayedStream, relay_command
+
+_LOOPBACK = ("127.0.0.1", "::1", "localhost")
+
+
+class PodConnection:
+    def __init__(self, api: Api, pod: str, container: str, address: str | None) -> None:
+        self._api = api
+        self._pod = pod
+        self._container = container
+        self._address = address
+
+    def start(self, shell_text: str, terminal: Terminal | None = None) -> Channel:
+        return ExecChannel(self._open_exec, self._pod, shell_text, terminal)
+
+    def open_stream(self, address: str, port: int) -> Stream:
+        def forward() -> ForwardedStream:
+            query = [("ports", str(port))]
+            return ForwardedStream(open_link(self._api, self._pod, "portforward", query, [V4]))
+
+        def relay() -> RelayedStream:
+            return RelayedStream(self.start(relay_command(address, port)))
+
+        ways = [forward] if address in (*_LOOPBACK, self._address) else []
+        for way in ways if address in _LOOPBACK else (*ways, relay):
+            stream = way()
+            if (why := stream.refusal()) is None:
+                return stream
+            stream.close()
+        raise HostUnreachableError(f"{self._pod} could not connect to {address}:{port}: {why}")
+
+    def close(self) -> None:
+        """Nothing is kept open between commands."""
+
+    def _open_exec(self, program: Sequence[str], terminal: bool) -> Link:
+        streams = ("stdin", "stdout", "tty" if terminal else "stderr")
+        query = [
+            ("container", self._container),
+            *((name, "true") for name in streams),
+            *(("command", word) for word in program),
+        ]
+        return open_link(self._api, self._pod, "exec", query, [V5, V4])

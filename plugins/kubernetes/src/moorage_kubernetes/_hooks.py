@@ -1,0 +1,138 @@
+"""The provider's hooks. Offline commands use them too, so the network's code loads on first use."""
+
+from __future__ import annotations
+
+from collections.abc import Generator, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from moorage.plugin import (
+    FINISHED,
+    Command,
+    Connection,
+    Context,
+    Host,
+    HostEnv,
+    Launch,
+    Leftover,
+    Machine,
+    Node,
+    NodeType,
+    Operation,
+    dns_label,
+    hookimpl,
+)
+from moorage.plugin import tags as tag_names
+from moorage_kubernetes import _marks as marks
+from moorage_kubernetes import _schemas as schemas
+from moorage_kubernetes import _start as start
+from moorage_kubernetes._grant import HIDE_GPUS, Grant
+from moorage_kubernetes._listing import Pod, nodes_of
+from moorage_kubernetes._pod_state import Patience
+from moorage_kubernetes._pods import host_count
+from moorage_kubernetes._tpu import as_slice_member
+
+if TYPE_CHECKING:
+    from moorage_kubernetes._api import Api
+
+_NAME_LIMIT = 58  # A host's number must fit behind it in a DNS label.
+
+
+class KubernetesProvider:
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._config = context.config
+        block = context.config.provider
+        self._queue_s = block.get("unschedulable_timeout_s", schemas.UNSCHEDULABLE_TIMEOUT_S)
+        self._pull_s = block.get("image_pull_timeout_s", schemas.IMAGE_PULL_TIMEOUT_S)
+
+    @cached_property
+    def _api(self) -> Api:
+        from moorage_kubernetes._api import Api
+
+        return Api(self._context)
+
+    @hookimpl
+    def moorage_node_name(self, node_type: NodeType, head: bool, unique: str) -> str:
+        stem = f"{self._config.name}-{'head' if head else node_type.name}"
+        return dns_label(stem, unique=unique, limit=_NAME_LIMIT)
+
+    @hookimpl
+    def moorage_describe_node_type(self, node_type: NodeType) -> Machine:
+        return Machine(host_count(node_type), queue_timeout_s=self._queue_s)
+
+    @hookimpl(wrapper=True)
+    def moorage_build_env(
+        self, node: Node, host: Host, node_type: NodeType
+    ) -> Generator[None, HostEnv, HostEnv]:
+        env = yield
+        # A pod that exists may be older than the file, or have had its limits set by the cluster.
+        pod = node.data.get("pods", {}).get(str(host.index))
+        grant = Grant(**pod["grant"]) if pod else Grant.of_template(node_type.node_config)
+        flagged = start.explicit_resources(self._config, node_type, node.is_head)
+        explicit = {**flagged, **env.resources}
+        hidden = HIDE_GPUS if grant.hides_gpus(explicit) else {}
+        env = replace(
+            env, resources=grant.advertised(explicit), variables={**env.variables, **hidden}
+        )
+        if grant.counts.get("TPU"):
+            return as_slice_member(env, node, host, node_type.node_config)
+        return env
+
+    @hookimpl
+    def moorage_wrap_command(self, node_type: NodeType, command: Command) -> Command | None:
+        script = start.with_params(command.script, node_type)
+        return None if script == command.script else replace(command, script=script)
+
+    @hookimpl
+    def moorage_list_nodes(self) -> Sequence[Node]:
+        from moorage_kubernetes._api import PODS
+
+        selector = f"{tag_names.CLUSTER}={marks.label_value(self._config.name)}"
+        pods, now = self._api.list(PODS, selector, Pod.of)
+        return nodes_of(self._config.name, pods, Patience(now, self._queue_s, self._pull_s))
+
+    @hookimpl
+    def moorage_create_node(self, launch: Launch) -> Operation:
+        from moorage_kubernetes._group import create
+
+        create(self._api, self._config, launch)
+        return FINISHED
+
+    @hookimpl
+    def moorage_terminate_node(self, node: Node) -> Operation:
+        from moorage_kubernetes._group import delete
+
+        delete(self._api, node)
+        return FINISHED
+
+    @hookimpl
+    def moorage_tag_node(self, node: Node, tags: Mapping[str, str]) -> Operation:
+        from moorage_kubernetes._group import tag
+
+        tag(self._api, node, tags)
+        return FINISHED
+
+    @hookimpl
+    def moorage_connect_host(self, node: Node, host: Host) -> Connection:
+        from moorage_kubernetes._exec.connection import PodConnection
+
+        pod = node.data["pods"][str(host.index)]
+        return PodConnection(self._api, pod["name"], pod["container"], host.internal_ip)
+
+    @hookimpl
+    def moorage_prepare_cluster(self, token: str | None) -> Mapping[str, Any]:
+        from moorage_kubernetes._account import controller_login
+        from moorage_kubernetes._shared import SharedObjects
+
+        SharedObjects(self._api, self._context).make(token)
+        if self._config.external_controller:
+            return {}
+        return controller_login(self._api, self._context)
+
+    @hookimpl
+    def moorage_clean_up_cluster(self) -> Sequence[Leftover]:
+        from moorage_kubernetes._shared import SharedObjects
+
+        return list(SharedObjects(self._api, self._context).remove())

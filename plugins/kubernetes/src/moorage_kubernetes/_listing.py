@@ -1,0 +1,99 @@
+"""From pods to nodes. The pods of a group are judged together."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+from moorage.plugin import Host, Node, NodeState, TransientError
+from moorage.plugin import tags as tag_names
+from moorage_kubernetes import _marks as marks
+from moorage_kubernetes._grant import Grant, Manifest
+from moorage_kubernetes._pod_state import Patience, Verdict, judge
+
+# How long a group may go without gaining a pod before its launch is taken to have been cut short.
+_CREATION_S = 120
+_WORST_FIRST = (
+    NodeState.LOST,
+    NodeState.TERMINATING,
+    NodeState.QUEUED,
+    NodeState.STARTING,
+    NodeState.UNREACHABLE,
+    NodeState.RUNNING,
+)
+_METADATA_KEPT = ("name", "creationTimestamp", "deletionTimestamp", "finalizers")
+
+
+@dataclass(frozen=True)
+class Pod:
+    node: str
+    index: int
+    group_size: int
+    container: str
+    tags: Mapping[str, str]
+    grant: Grant
+    metadata: Manifest
+    status: Manifest
+
+    @classmethod
+    def of(cls, pod: Manifest) -> Pod:
+        metadata, spec = pod["metadata"], pod["spec"]
+        labels, notes = metadata.get("labels", {}), metadata.get("annotations", {})
+        named = (c for c in spec["containers"] if c["name"] == notes.get(marks.CONTAINER))
+        ray = next(named, spec["containers"][0])
+        return cls(
+            node=labels.get(marks.NODE, metadata["name"]),
+            index=int(labels.get(marks.HOST, 0)),
+            group_size=int(notes.get(marks.HOSTS, 1)),
+            container=ray["name"],
+            tags=marks.tags_in(metadata),
+            grant=Grant.of(spec, ray),
+            metadata={key: metadata[key] for key in _METADATA_KEPT if key in metadata},
+            status=pod.get("status", {}),
+        )
+
+
+def nodes_of(cluster: str, pods: Iterable[Pod], patience: Patience) -> list[Node]:
+    groups: dict[str, list[Pod]] = {}
+    for pod in sorted(pods, key=lambda pod: pod.index):
+        if pod.tags.get(tag_names.CLUSTER) == cluster:
+            groups.setdefault(pod.node, []).append(pod)
+    return [_node(name, members, patience) for name, members in groups.items()]
+
+
+def _node(name: str, pods: list[Pod], patience: Patience) -> Node:
+    state, detail, error = _judge_group(pods, patience)
+    notes = {
+        str(pod.index): {
+            "name": pod.metadata["name"],
+            "container": pod.container,
+            "grant": vars(pod.grant),
+        }
+        for pod in pods
+    }
+    hosts = tuple(Host(pod.index, pod.status.get("podIP")) for pod in pods)
+    return Node(name, state, pods[0].tags, hosts, detail=detail, error=error, data={"pods": notes})
+
+
+def _judge_group(pods: list[Pod], patience: Patience) -> Verdict:
+    verdicts = [(judge(p.metadata, p.status, p.container, patience), p) for p in pods]
+    worst, pod = min(verdicts, key=lambda pair: _WORST_FIRST.index(pair[0].state))
+    size = pods[0].group_size
+    if size == 1 or all(verdict.state is NodeState.TERMINATING for verdict, _ in verdicts):
+        return worst
+    if worst.state is NodeState.TERMINATING:
+        return Verdict(NodeState.LOST, f"its pod {pod.metadata['name']} was deleted")
+    if len(pods) < size and worst.state is not NodeState.LOST:
+        return _incomplete(pods, patience)
+    return worst._replace(detail=worst.detail and f"{pod.metadata['name']}: {worst.detail}")
+
+
+def _incomplete(pods: list[Pod], patience: Patience) -> Verdict:
+    """Pods are made in order, so only a new group without gaps may still be growing."""
+    detail = f"only {len(pods)} of its {pods[0].group_size} pods exist"
+    new = pods[0].tags.get(tag_names.STATUS) == tag_names.UNINITIALIZED
+    if not new or pods[-1].index >= len(pods):
+        return Verdict(NodeState.LOST, detail)
+    if patience.since(pods[-1].metadata["creationTimestamp"]) > _CREATION_S:
+        return Verdict(NodeState.LOST, detail, TransientError(f"{pods[0].node}: {detail}."))
+    return Verdict(NodeState.STARTING, detail)

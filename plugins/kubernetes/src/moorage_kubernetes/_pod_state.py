@@ -1,0 +1,127 @@
+"""What one pod's status means."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from datetime import datetime
+from typing import NamedTuple
+
+from moorage.plugin import (
+    BadRequestError,
+    NoCapacityError,
+    NodeState,
+    ProviderError,
+    TransientError,
+)
+from moorage_kubernetes._grant import Manifest
+
+_HOPELESS = ("InvalidImageName", "ErrImageNeverPull")
+_PULL_FAILED = ("ErrImagePull", "ImagePullBackOff", "ImageInspectError", "RegistryUnavailable")
+_STUCK = ("CreateContainerConfigError", "CreateContainerError", "CrashLoopBackOff", *_PULL_FAILED)
+_NO_SUCH_IMAGE = re.compile(r"code = NotFound|: not found$|manifest unknown")
+_NO_ROOM = re.compile(r"OutOf|UnexpectedAdmissionError|NodeAffinity|TopologyAffinityError")
+_FIXES = {
+    **dict.fromkeys((*_HOPELESS, *_PULL_FAILED), "Check the image's name and imagePullSecrets."),
+    "OOMKilled": "Raise the container's memory limit, or run less in it.",
+    "StartError": "The image needs bash.",
+    "Unschedulable": "Ask for less, or add machines to the Kubernetes cluster.",
+}
+
+
+class Verdict(NamedTuple):
+    state: NodeState
+    detail: str = ""
+    error: ProviderError | None = None
+
+
+@dataclass(frozen=True)
+class Patience:
+    now: float
+    unschedulable_s: float
+    image_pull_s: float
+
+    def since(self, stamp: str) -> float:
+        return self.now - datetime.fromisoformat(stamp.replace("Z", "+00:00")).timestamp()
+
+
+def judge(metadata: Manifest, status: Manifest, container: str, patience: Patience) -> Verdict:
+    conditions = {entry["type"]: entry for entry in status.get("conditions", ())}
+    disruption = conditions.get("DisruptionTarget", {})
+    disrupted = disruption.get("status") == "True"
+    if "deletionTimestamp" in metadata:
+        if disrupted:
+            return _lost(TransientError, disruption)
+        held = ", ".join(metadata.get("finalizers", ()))
+        return Verdict(NodeState.TERMINATING, held and f"held by the finalizers {held}")
+
+    phase = status.get("phase", "Pending")
+    states = {
+        entry["name"]: entry.get("state", {})
+        for key in ("initContainerStatuses", "containerStatuses")
+        for entry in status.get(key, ())
+    }
+    if phase in ("Failed", "Succeeded") or "terminated" in states.get(container, {}):
+        if reason := status.get("reason"):
+            return _lost(NoCapacityError if _NO_ROOM.match(reason) else TransientError, status)
+        return _lost(TransientError, disruption) if disrupted else _ended(states, container)
+    if phase == "Pending":
+        scheduled = conditions.get("PodScheduled", {})
+        if scheduled.get("status") == "False":
+            return _unscheduled(scheduled, metadata, patience)
+        started = status.get("startTime", metadata["creationTimestamp"])
+        return _starting(states, overdue=patience.since(started) > patience.image_pull_s)
+
+    # When a machine falls silent, only `Ready` is changed. A readiness gate gives its own reason.
+    ready = conditions.get("Ready", {})
+    if phase == "Unknown" or (
+        ready.get("status") == "False"
+        and conditions.get("ContainersReady", {}).get("status") == "True"
+        and ready.get("reason") != "ReadinessGatesNotReady"
+    ):
+        return Verdict(NodeState.UNREACHABLE, _words(ready) or "its machine does not report")
+    return Verdict(NodeState.RUNNING)
+
+
+def _unscheduled(condition: Manifest, metadata: Manifest, patience: Patience) -> Verdict:
+    since = condition.get("lastTransitionTime") or metadata["creationTimestamp"]
+    if patience.since(since) > patience.unschedulable_s:
+        return _lost(NoCapacityError, condition)
+    return Verdict(NodeState.QUEUED, _words(condition))
+
+
+def _starting(states: Manifest, *, overdue: bool) -> Verdict:
+    waits = [state["waiting"] for state in states.values() if "waiting" in state]
+    for wait in waits:
+        reason = wait.get("reason")
+        missing = reason in _PULL_FAILED and _NO_SUCH_IMAGE.search(wait.get("message", ""))
+        if missing or reason in _HOPELESS:
+            return _lost(BadRequestError, wait)
+        if reason in _STUCK:
+            # The kubelet tries again, and a registry or a missing Secret may yet turn up.
+            stuck = _lost(TransientError, wait)
+            return stuck if overdue else Verdict(NodeState.STARTING, stuck.detail)
+    return Verdict(NodeState.STARTING, _words(waits[0]) if waits else "")
+
+
+def _ended(states: Manifest, container: str) -> Verdict:
+    ends = {name: state["terminated"] for name, state in states.items() if "terminated" in state}
+    failed = (name for name, end in ends.items() if end.get("exitCode"))
+    name = container if container in ends else next(failed, None)
+    if name is None:
+        return _lost(TransientError, {"reason": "Failed", "message": "the pod has ended"})
+    end = ends[name]
+    said = f"the container {name} ended with code {end.get('exitCode')}. {end.get('message', '')}"
+    kind = BadRequestError if end.get("reason") == "StartError" else TransientError
+    return _lost(kind, {**end, "message": said})
+
+
+def _lost(kind: type[ProviderError], source: Manifest) -> Verdict:
+    detail = _words(source)
+    return Verdict(NodeState.LOST, detail, kind(detail, _FIXES.get(source.get("reason", ""), "")))
+
+
+def _words(source: Manifest) -> str:
+    text = ": ".join(source[key] for key in ("reason", "message") if source.get(key))
+    # A container writes its own last message, which must not steer a terminal.
+    return " ".join(re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", text).split())[:1000]

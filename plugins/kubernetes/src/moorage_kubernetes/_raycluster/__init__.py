@@ -1,0 +1,1 @@
+"""KubeRay's RayCluster manifests, read as cluster files."""
