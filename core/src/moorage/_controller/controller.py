@@ -96,6 +96,7 @@ class Controller:
         """Raises `ControllerTakenError` while another controller has the cluster."""
         crew, hooks = self._crew, self._crew.assignment.shop.blueprint.hooks
         now, interval_s = crew.clock(), hooks.provider.list_interval_s
+        self._reporter.begin(now)
         crew.calls.collect(now, interval_s)
         self._jobs.collect()
         self._lister.refresh(hooks.list_nodes, now, self._list_every_s(now, interval_s))
@@ -124,6 +125,13 @@ class Controller:
             self._reporter.note(f"Nothing is changed while Ray does not answer: {error.cause}")
         finally:
             crew.store.save()
+
+    def send_calls(self) -> bool:
+        """Move the provider's calls on without a new plan, and return whether any is in flight."""
+        crew, now = self._crew, self._crew.clock()
+        crew.calls.collect(now, crew.assignment.shop.blueprint.hooks.provider.list_interval_s)
+        crew.calls.dispatch(now)
+        return not self.settled
 
     def close(self) -> None:
         """Start nothing more. Call `update` until `settled`, then `leave`."""
