@@ -1,0 +1,73 @@
+"""From the controller's events to metrics."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+
+from prometheus_client import CollectorRegistry, Counter
+from prometheus_client.core import GaugeMetricFamily, Metric, SummaryMetricFamily
+from prometheus_client.registry import Collector
+
+from moorage.plugin import Event
+
+# These are always given, so that a query finds a zero rather than nothing.
+_USUAL_PHASES = ("launching", "booting", "setting-up", "ready", "terminating")
+
+
+class Metrics(Collector):
+    def __init__(self) -> None:
+        self._figures: Event | None = None
+        self.registry = registry = CollectorRegistry()
+        registry.register(self)
+        self._launches = Counter(
+            "moorage_launches", "Workers asked for.", ["node_type"], registry=registry
+        )
+        self._failures = Counter(
+            "moorage_failures", "Failed actions.", ["node_type", "action"], registry=registry
+        )
+        self._terminations = Counter(
+            "moorage_terminations", "Workers that the provider has removed.", registry=registry
+        )
+
+    def record(self, event: Event) -> None:
+        node_type = event.details.get("node_type")
+        if event.kind == "figures":
+            self._figures = event
+            for name in event.details["nodes"]:
+                # Prometheus sees no increase in a series that is born at one.
+                self._launches.labels(name)
+                self._failures.labels(name, "launch")
+                self._failures.labels(name, "setup")
+        elif event.kind == "launch":
+            self._launches.labels(node_type).inc()
+        elif event.kind == "terminated":
+            self._terminations.inc()
+        elif event.kind.endswith("-failed") and node_type is not None:
+            self._failures.labels(node_type, event.kind.removesuffix("-failed")).inc()
+
+    def collect(self) -> Iterator[Metric]:
+        if (event := self._figures) is None:
+            return
+        figures = event.details
+        nodes = GaugeMetricFamily("moorage_nodes", "Workers.", labels=["node_type", "phase"])
+        for name, phases in figures["nodes"].items():
+            for phase, count in {**dict.fromkeys(_USUAL_PHASES, 0), **phases}.items():
+                nodes.add_metric([name, phase], count)
+        yield nodes
+        yield _gauge("waiting_demand", "What waits in Ray.", "kind", figures["waiting"])
+        yield _gauge("unmet_demand", "What no launch will serve.", "kind", figures["unmet"])
+        backoffs = {**dict.fromkeys(figures["nodes"], 0), **figures["backoffs"]}
+        yield _gauge("backoffs", "Back-offs in force.", "node_type", backoffs)
+        yield SummaryMetricFamily(
+            "moorage_update_seconds", "Time in updates.", figures["updates"], figures["updates_s"]
+        )
+        yield GaugeMetricFamily(
+            "moorage_last_update_timestamp_seconds", "When the controller last planned.", event.time
+        )
+
+
+def _gauge(name: str, meaning: str, label: str, values: Mapping[str, int]) -> Metric:
+    gauge = GaugeMetricFamily(f"moorage_{name}", meaning, labels=[label])
+    for key, value in values.items():
+        gauge.add_metric([key], value)
+    return gauge
