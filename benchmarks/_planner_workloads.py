@@ -1,7 +1,7 @@
 """Questions for a scheduler, in plain data. The seeds were fixed before any tuning to them."""
 
 import random
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import cycle, islice
 
 GIB = 2**30
@@ -113,3 +113,10 @@ def slices(count):
     types = [MachineType(f"slice{n}", host, 5.0 * n, hosts=n) for n in sizes]
     wanted = [Gang("SPREAD", {"TPU": 4}, dice.choice(sizes), one_node=True) for _ in range(count)]
     return Workload(types, gangs=wanted)
+
+
+def beside_nodes(work, partly_free):
+    """The same work in a cluster that also has the standard types, and nodes of them."""
+    cluster = standard(0, partly_free=partly_free)
+    types = {kind.name: kind for kind in (*cluster.types, *work.types)}
+    return replace(work, types=list(types.values()), nodes=cluster.nodes)

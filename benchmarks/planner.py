@@ -8,6 +8,7 @@ import gc
 import statistics
 import sys
 import time
+from functools import partial
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
@@ -110,22 +111,19 @@ def costs(with_ray):
             yield beside_ray(work, answer)[2]
 
 
-def variety_cases():
-    seed = workloads.SEED
-    return {
-        "1,000 shapes": workloads.generated(seed, shapes=1000, demands=10_000),
-        "100 types": workloads.generated(seed, types=100, demands=10_000),
-        "1,000 shapes, 100 types": workloads.generated(
-            seed, types=100, shapes=1000, demands=10_000
-        ),
-        "1,000 groups of every strategy": workloads.gangs(1000, STRATEGIES),
+def variety(_with_ray):
+    generated = partial(workloads.generated, workloads.SEED, demands=10_000)
+    shapes, groups = generated(shapes=1000), workloads.gangs(1000, STRATEGIES)
+    for title, work in {
+        "1,000 shapes": shapes,
+        "1,000 shapes, 1,000 partly free nodes": workloads.beside_nodes(shapes, 1000),
+        "100 types": generated(types=100),
+        "1,000 shapes, 100 types": generated(types=100, shapes=1000),
+        "1,000 groups of every strategy": groups,
+        "1,000 groups, 1,000 partly free nodes": workloads.beside_nodes(groups, 1000),
         "1,000 STRICT_SPREAD groups": workloads.gangs(1000, ["STRICT_SPREAD"]),
         "1,000 groups, each on a slice of its own": workloads.slices(1000),
-    }
-
-
-def variety(_with_ray):
-    for title, work in variety_cases().items():
+    }.items():
         seconds, _, whole = ours(title, work)
         yield whole
         yield at_most("time over an update interval", seconds / UPDATE_INTERVAL_S, 1)

@@ -13,13 +13,16 @@ from moorage._planner.sizing.market import Market
 from moorage._planner.sizing.needs import Need, Wanted, bundles_of, tally
 from moorage._planner.sizing.wording import describe, listing
 
+_MOST_POOLED = 200
+"""More groups than this fill one another's gaps, so a pooled pass is not worth its time."""
+
 
 def attempt(demand: Demand, members: Sequence[Member], market: Market) -> Outcome:
     """The best of a few passes, since nodes bought for one part of the demand serve the others."""
     outcomes = [_pass(demand, Ledger(market, members))]
     if demand.floor and (demand.requests or demand.groups):
         outcomes.append(_pass(demand, Ledger(market, members), floor_first=True))
-    several = demand.groups and len(demand.groups) + len(demand.requests) > 1
+    several = 0 < len(demand.groups) <= _MOST_POOLED and len(demand.groups + demand.requests) > 1
     # Pooling could hide from the failover bound what a stand-in costs for one part.
     if several and outcomes[0].orders and not any(miss.reason for miss in outcomes[0].misses):
         outcomes.append(_pass(demand, Ledger(market, members), pooled=True))
@@ -54,7 +57,7 @@ def _propose(demand: Demand, ledger: Ledger) -> list[Member]:
         packed = group.strategy is Strategy.STRICT_PACK
         wanted.update(bundles_of(group) if packed else tally(group.bundles))
     fleet = ledger.fleet(totals=False)
-    left = fleet.place(wanted, fleet.candidates(wanted)).left
+    left = fleet.place(wanted).left
     return ledger.propose(ledger.market.quote(left, ledger.allowance).lots)
 
 
@@ -81,7 +84,7 @@ def _meet(requests: Sequence[Request], ledger: Ledger, fleet: Fleet, *, floor: b
         what = listing([describe(Request(shapes[need], count)) for need, count in load.items()])
         return f"request_resources of {what}" if floor else what
 
-    placement = fleet.place(wanted, fleet.candidates(wanted))
+    placement = fleet.place(wanted)
     quote = ledger.market.quote(placement.left, ledger.allowance)
     ledger.commit(fleet, placement, quote.lots, purpose)
     for need in wanted:

@@ -66,13 +66,29 @@ def cover(wanted: Wanted, kinds: Sequence[Kind], allowance: Allowance, effort: i
         # Dealt out like cards, so that each batch has small needs to fill the large ones' gaps.
         batches = -(-len(needs) // _BATCH)
         for batch in (needs[first::batches] for first in range(batches)):
-            alone = [narrowed[need] for need in batch]
-            bins = [Bin(kind, alone) for kind in usable if allowance.of(kind.name)]
-            if bins := [each for each in bins if each.holds]:
-                start = Draft(tuple(left[need] for need in batch), allowance)
-                draft = choose(start, bins, effort // batches if batches <= _MOST_BATCHES else 0)
-                found = [Lot(fill, count, batch) for fill, count in draft.picks]
-                lots += found
-                left -= load_of(found)
-                allowance = draft.allowance
+            start = Draft(tuple(left[need] for need in batch), allowance)
+            share = effort // batches if batches <= _MOST_BATCHES else None
+            draft = _cover_batch(start, [narrowed[need] for need in batch], usable, share)
+            found = [Lot(fill, count, batch) for fill, count in draft.picks]
+            lots += found
+            left -= load_of(found)
+            allowance = draft.allowance
     return lots
+
+
+def _cover_batch(
+    start: Draft, needs: Sequence[Need], kinds: Sequence[Kind], effort: int | None
+) -> Draft:
+    """Without any `effort` to spend, try first only the kinds that are best for some need."""
+    kinds = [kind for kind in kinds if start.allowance.of(kind.name)]
+    if effort is None and len(kinds) > len(needs):
+        best = {_best_for(need, kinds) for need in needs}
+        draft = _cover_batch(start, needs, [kind for kind in kinds if kind in best], 0)
+        if not any(draft.counts):
+            return draft
+    bins = [each for each in (Bin(kind, needs) for kind in kinds) if each.holds]
+    return choose(start, bins, effort or 0) if bins else start
+
+
+def _best_for(need: Need, kinds: Sequence[Kind]) -> Kind:
+    return max(kinds, key=lambda kind: kind.copies(need) / kind.rank)

@@ -78,7 +78,7 @@ class Fleet:
         return self._hosts
 
     def candidates(self, wanted: Wanted) -> Candidates:
-        """The hosts with room for each need."""
+        """The hosts with room for each need, for needs that are asked about again and again."""
         found = {}
         for need in wanted:
             # Hosts only fill up, so one that had no room is never looked at again.
@@ -92,13 +92,14 @@ class Fleet:
         """Whether it belongs to a spare member that nothing needs yet."""
         return host.member.spare and host.member.name not in self._needed
 
-    def place(self, wanted: Wanted, candidates: Candidates) -> Placement:
+    def place(self, wanted: Wanted, candidates: Candidates | None = None) -> Placement:
         """First fit, hardest need first, turning to another spare member only when it must."""
         placement = Placement(Counter())
         woken: set[str] = set()
         for need in sorted(wanted, key=hardest_first):
             count = wanted[need]
-            hosts = self._in_turn(candidates[need], woken)
+            roomy = with_room(need, self.hosts) if candidates is None else candidates[need]
+            hosts = self._in_turn(roomy, woken)
             for selector in need.selectors:
                 for host in hosts:
                     if not count:

@@ -67,7 +67,7 @@ class GroupPlacer:
             wanted: Counter[Need] = Counter()
             for index in chosen:
                 wanted.update(bundles[index])
-            placement = self._fleet.place(wanted, self._fleet.candidates(wanted))
+            placement = self._fleet.place(wanted)
             quote = self._market.quote(placement.left, self._ledger.allowance)
             if not quote.left:
                 self._commit(placement, quote.lots, _named([groups[index] for index in chosen]))

@@ -38,6 +38,14 @@ class Kind:
     def holds(self, need: Need) -> bool:
         return any(need.fits(block.free, block.labels) for block in self.blocks)
 
+    def copies(self, need: Need) -> int:
+        """How many an otherwise empty node takes."""
+        most = 0
+        for block in self.blocks:
+            if (each := need.copies(block.free)) and need.accepts(block.labels):
+                most += each * len(block.indices)
+        return most
+
     def predicts(self, member: Member) -> bool:
         """Whether the member's totals and labels are, to the demand, those of a new node."""
         ours, theirs = self.offer.hosts, member.hosts

@@ -15,7 +15,7 @@ from moorage._planner.sizing.wording import sold_out
 
 _EFFORT = 2400
 """About how many ways to fill a node are tried for one thorough quote."""
-_MODEST_QUOTES = 100
+_MODEST_QUOTES = 32
 """After this many different questions, a quote that need not be thorough is merely greedy."""
 
 
