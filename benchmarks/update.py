@@ -3,7 +3,8 @@
     python -m benchmarks.update
 
 The cloud and Ray are fakes. Their answers are made afresh before each update, outside the timing.
-Each size runs in a process of its own. The exit code is 1 if a target is missed.
+Each size has a process of its own, and they take turns, so that both meet the same load.
+The exit code is 1 if a target is missed.
 """
 
 from __future__ import annotations
@@ -13,8 +14,9 @@ import resource
 import sys
 import tempfile
 import time
-from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
+from multiprocessing import Pipe, Process, active_children
+from multiprocessing.connection import Connection
 from pathlib import Path
 from statistics import mean
 
@@ -51,22 +53,42 @@ def timed_update(world: World) -> float:
     return time.process_time() - began
 
 
-def measure(hosts: int) -> tuple[float, float, float]:
-    """Return the mean and the longest update in ms, and the whole process's peak in MB."""
+def serve(hosts: int, pipe: Connection) -> None:
+    """Answer each request with one update's time in ms, and the process's peak so far in MB."""
+    unit = 1 if sys.platform == "darwin" else 1024
     with tempfile.TemporaryDirectory() as folder:
         world = fleet(Path(folder), hosts)
-        times = [1000 * timed_update(world) for _ in range(UPDATES)]
-    unit = 1 if sys.platform == "darwin" else 1024
-    return mean(times), max(times), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e6
+        while pipe.recv():
+            spent_s = timed_update(world)
+            peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
+            pipe.send((1000 * spent_s, peak / 1e6))
+
+
+def measure() -> list[tuple[float, float, float]]:
+    """For each size, return the mean and the longest update, and the peak memory."""
+    samples: dict[Connection, list[tuple[float, float]]] = {}
+    for hosts in SIZES:
+        ours, theirs = Pipe()
+        Process(target=serve, args=(hosts, theirs), daemon=True).start()
+        theirs.close()
+        samples[ours] = []
+    for _ in range(UPDATES):
+        for pipe, taken in samples.items():
+            pipe.send(True)
+            taken.append(pipe.recv())
+    for pipe in samples:
+        pipe.send(False)
+    for process in active_children():
+        process.join()
+    columns = [tuple(zip(*taken, strict=True)) for taken in samples.values()]
+    return [(mean(times), max(times), max(peaks)) for times, peaks in columns]
 
 
 def main() -> None:
+    results = measure()
     print(f"{'hosts':>8}{'mean ms':>10}{'most ms':>10}{'peak MB':>10}")
-    results = []
-    for hosts in SIZES:
-        with ProcessPoolExecutor(1) as process:
-            results.append(process.submit(measure, hosts).result())
-        print(f"{hosts:8}" + "".join(f"{figure:10.1f}" for figure in results[-1]), flush=True)
+    for hosts, figures in zip(SIZES, results, strict=True):
+        print(f"{hosts:8}" + "".join(f"{figure:10.1f}" for figure in figures))
     (small_ms, _, _), (large_ms, _, peak_mb) = results
     checks = [("time ratio", large_ms / small_ms, MOST_RATIO), ("peak MB", peak_mb, MOST_MB)]
     for name, value, most in checks:

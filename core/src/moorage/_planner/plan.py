@@ -15,7 +15,8 @@ def plan(snapshot: Snapshot, config: ClusterConfig) -> Plan:
     kept: dict[str, str] = {}
     healthy = []
     for worker in snapshot.workers:
-        verdict = health.judge(worker, snapshot, config.timeouts)
+        well = worker.phase is Phase.READY and worker.restart is None  # As nearly all are.
+        verdict = None if well else health.judge(worker, snapshot, config.timeouts)
         if verdict is None:
             healthy.append(worker)
         elif isinstance(verdict, Step):
@@ -34,8 +35,9 @@ def plan(snapshot: Snapshot, config: ClusterConfig) -> Plan:
     cluster = [Member(raylet.id, None, (members.room(raylet),)) for raylet in snapshot.others]
     spares = []
     for worker in sorted(counted, key=_worth):
-        step = steps.get(worker.node.name)
-        spare = step is None and members.is_spare(worker, idle_s[worker.node.name], config)
+        name = worker.node.name
+        step = steps.get(name)
+        spare = step is None and members.is_spare(worker, idle_s[name], config)
         # A queued node is always offered as spare, so that sizing says whether it is needed.
         asked = spare or (step is None and worker.phase is Phase.QUEUED)
         leaving = members.is_leaving(worker, step)
