@@ -1,0 +1,1 @@
+"""What stands between the controller and a pretend world."""

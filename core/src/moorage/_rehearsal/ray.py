@@ -1,0 +1,93 @@
+"""A pretend world's scheduler, in the words of Ray."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import replace
+
+from moorage._hooks.blueprint import Blueprint
+from moorage._model.demand import Demand, Group, Request, Shape, Strategy
+from moorage._model.nodes import Node
+from moorage._model.ray_state import HostGroup, Progress, RayNode, RayState
+from moorage._ray import conventions
+from moorage._rehearsal.hooks import PretendHooks
+from moorage._rehearsal.world import HEAD, HostUse, World
+
+
+class PretendRay:
+    def __init__(self, world: World, hooks: PretendHooks, blueprint: Blueprint) -> None:
+        self._world = world
+        self._hooks = hooks
+        self._blueprint = blueprint
+        self._seen: dict[tuple[str, int], tuple[HostUse, RayNode]] = {}
+        self._store: dict[str, bytes] = {}
+
+    def state(self) -> RayState:
+        now = self._world.now()
+        self._seen = {(u.node, u.index): (u, self._raylet(u, now)) for u in self._world.hosts()}
+        return RayState("rehearsal", tuple(seen[1] for seen in self._seen.values()), self._demand())
+
+    def drain_idle(self, ray_node_id: str, reason: str) -> str | None:
+        node, _, index = ray_node_id.rpartition("/")
+        return None if self._world.drain(node, int(index)) else "it is no longer idle"
+
+    def report(self, progress: Progress) -> None:
+        pass
+
+    def report_limits(self, groups: tuple[HostGroup, ...]) -> None:
+        pass
+
+    def get(self, key: str) -> bytes | None:
+        return self._store.get(key)
+
+    def put(self, key: str, value: bytes, *, overwrite: bool = True) -> bool:
+        new = key not in self._store
+        if new or overwrite:
+            self._store[key] = value
+        return new
+
+    def close(self) -> None:
+        pass
+
+    def _raylet(self, use: HostUse, now: float) -> RayNode:
+        before, raylet = self._seen.get((use.node, use.index)) or (None, self._joining(use))
+        if use.idle_since is None and use == before:
+            return raylet
+        free = {name: amount - use.used.get(name, 0) for name, amount in raylet.total.items()}
+        idle_s = None if use.idle_since is None else now - use.idle_since
+        return replace(raylet, free=free, idle_s=idle_s)
+
+    def _joining(self, use: HostUse) -> RayNode:
+        node = self._node(use.node)
+        host = node.hosts[use.index]
+        env = self._blueprint.env(node, host)
+        total = {name: amount for name, amount in env.resources.items() if amount}
+        return RayNode(
+            id=f"{use.node}/{use.index}",
+            instance_id=node.host_id(host),
+            ip=host.internal_ip or "",
+            total=total,
+            free=total,
+            labels=conventions.predicted_labels(env),
+            is_head=node.is_head,
+        )
+
+    def _node(self, name: str) -> Node:
+        if name == HEAD:
+            return self._blueprint.imagine(self._blueprint.head_type, head=True)
+        return self._hooks.nodes[name]
+
+    def _demand(self) -> Demand:
+        requests: Counter[Shape] = Counter()
+        groups: list[Group] = []
+        for waiting in self._world.waiting():
+            shapes = Counter(map(Shape.of, waiting.bundles))
+            if waiting.strategy is None:
+                requests.update({shape: n * waiting.count for shape, n in shapes.items()})
+            else:
+                groups += [Group(_requests(shapes), Strategy(waiting.strategy))] * waiting.count
+        return Demand(_requests(requests), tuple(groups))
+
+
+def _requests(counts: Counter[Shape]) -> tuple[Request, ...]:
+    return tuple(Request(shape, count) for shape, count in counts.items() if count)

@@ -1,0 +1,95 @@
+"""Putting a controller together that touches nothing."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from types import MappingProxyType
+from typing import Any
+
+from moorage._config.load import load_config
+from moorage._controller import board
+from moorage._controller.controller import Controller
+from moorage._controller.crew import Assignment, Pools
+from moorage._controller.store import JournalStore
+from moorage._events.bus import Events
+from moorage._hooks.blueprint import Blueprint
+from moorage._hooks.catalog import installed
+from moorage._hosts.setup import Workshop
+from moorage._model.config import ClusterConfig
+from moorage._model.events import Event
+from moorage._model.extensions import Context
+from moorage._ray.conventions import DETECTED_RESOURCES, HeadLink
+from moorage._rehearsal.hooks import PretendHooks
+from moorage._rehearsal.hosts import InlinePool, NoSsh, SetupPool
+from moorage._rehearsal.ray import PretendRay
+from moorage._rehearsal.world import World
+from moorage._snapshot.journal import Journal
+from moorage._sync.tree import Tree
+
+# Nothing can be read or made under it.
+_NOWHERE = Path(os.devnull)
+
+
+class _Unsaved(JournalStore):
+    def __init__(self) -> None:
+        self.problem = None
+        self.journal = Journal()
+
+    def save(self) -> bool:
+        return True
+
+
+class Rehearsal:
+    """A controller for a cluster file. The file's plugins only name and describe nodes, offline.
+
+    `seed` decides the nodes' names. `sizes` gives, by node type, the resources of a host that
+    neither the file nor its provider knows. A mistake in the file raises `ConfigError`.
+    """
+
+    def __init__(
+        self,
+        file: str | os.PathLike[str] | Mapping[str, Any],
+        world: World,
+        *,
+        seed: int = 0,
+        sizes: Mapping[str, Mapping[str, float]] = MappingProxyType({}),
+        on_event: Callable[[Event], object] | None = None,
+    ) -> None:
+        self.config: ClusterConfig = load_config(file, installed()).config
+        context = Context(self.config, _NOWHERE, NoSsh())
+        hooks = PretendHooks(context, installed(), world, seed, sizes)
+        self._blueprint = Blueprint(hooks, offline=True).complete()
+        self._ray = PretendRay(world, hooks, self._blueprint)
+        events = Events([on_event] if on_event else [], world.now)
+        shop = Workshop(self._blueprint, HeadLink("head.invalid"), Tree(), _NOWHERE, events)
+        setups = SetupPool(lambda done: world.set_up(hooks.contacted, done))
+        self._controller = Controller(
+            Assignment(shop, self._ray, "rehearsal"),
+            store=_Unsaved(),
+            lease=board.Lease("rehearsal", "a rehearsal", world.now),
+            pools=Pools(InlinePool(), InlinePool(), setups, InlinePool()),
+            events=events,
+            clock=world.now,
+        )
+
+    def hosts(self, node_type: str) -> tuple[Mapping[str, float | None], ...]:
+        """Return the resources of each host of a new node, with None for an unknown count."""
+        rooms = self._blueprint.offer(self.config.node_types[node_type]).hosts
+        return tuple({**dict.fromkeys(sorted(DETECTED_RESOURCES)), **r.total} for r in rooms)
+
+    def update(self) -> None:
+        """Let the controller look at the world and act, once, at the world's present time.
+
+        Deadlines, such as `timeouts.start_s`, count at most 10 s between two updates.
+        """
+        self._controller.update()
+        # An update sends only a few calls. In real time, the next follow as soon as those end.
+        while self._controller.send_calls():
+            pass
+
+    def unmet(self) -> tuple[str, ...]:
+        """Say, for people, which waiting work the last update could find no room for, and why."""
+        entries = (board.read_report(self._ray) or {}).get("unmet", ())
+        return tuple(f"{entry['summary']}: {entry['reason']}" for entry in entries)

@@ -1,0 +1,58 @@
+"""What a rehearsal asks of a pretend cloud and scheduler."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Protocol
+
+from moorage._model.nodes import NodeState
+
+HEAD = "head"
+"""The head's name. It is there from the start, and is never created, listed or drained."""
+
+
+@dataclass(frozen=True)
+class HostUse:
+    """A host that takes work."""
+
+    node: str
+    index: int
+    used: Mapping[str, float]
+    idle_since: float | None
+    """None while it is busy."""
+
+
+@dataclass(frozen=True)
+class Waiting:
+    """`count` tasks that each need the one bundle, or with a `strategy`, placement groups."""
+
+    bundles: tuple[Mapping[str, float], ...]
+    count: int = 1
+    strategy: str | None = None
+    """PACK, SPREAD, STRICT_PACK or STRICT_SPREAD."""
+
+
+class World(Protocol):
+    """Called from one thread. Times are in seconds. `create` and `terminate` may raise a
+    `ProviderError`, which the controller answers as it would a real one."""
+
+    def now(self) -> float: ...
+
+    def states(self) -> Mapping[str, NodeState]:
+        """List the workers, by name."""
+
+    def create(self, node: str, node_type: str, zone: str | None) -> None: ...
+
+    def terminate(self, node: str) -> None: ...
+
+    def set_up(self, node: str, done: Callable[[], None]) -> None:
+        """Let a node's hosts take work, now or later, and then call `done`, even if it is lost."""
+
+    def hosts(self) -> Iterable[HostUse]:
+        """List the hosts that take work, the head included."""
+
+    def waiting(self) -> Iterable[Waiting]: ...
+
+    def drain(self, node: str, index: int) -> bool:
+        """If the host is idle, stop it from taking work and return True."""
