@@ -1,0 +1,168 @@
+"""A pretend Ray: work arrives, waits for room, runs, and starts again if its host is lost."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict, deque
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from random import Random
+
+from moorage.rehearsal import HostUse, Waiting
+from moorage_simulator._clock import Clock
+from moorage_simulator._placement import UNIT, Host, Need, Rooms, need_of
+from moorage_simulator._workload import Work
+
+
+@dataclass(eq=False, slots=True)
+class Item:
+    """One task or group."""
+
+    runs_s: float
+    since: float
+    waited_s: float = 0
+
+
+@dataclass(eq=False)
+class Stream:
+    """All the items of one entry of `work`."""
+
+    work: Work
+    needs: tuple[Need, ...]
+    random: Random
+    queue: deque[Item] = field(default_factory=deque)
+    running: int = 0
+    restarts: int = 0
+    waits_s: list[float] = field(default_factory=list)
+    """Of the finished items."""
+
+
+@dataclass(eq=False, slots=True)
+class Run:
+    stream: Stream
+    item: Item
+    hosts: list[Host]
+
+
+class Scheduler:
+    def __init__(self, clock: Clock, work: Sequence[Work], seed: int) -> None:
+        # Each has its own generator, so that two cluster files can be given the very same work.
+        self.streams = [Stream(w, _needs(w), Random(f"{seed}/{i}")) for i, w in enumerate(work)]
+        self.hosts: dict[tuple[str, int], Host] = {}
+        self.runs: dict[Run, None] = {}
+        self._clock = clock
+        self._rooms = Rooms(need for stream in self.streams for need in stream.needs)
+        self._runs_on: dict[Host, dict[Run, None]] = {}
+        self._used_s: defaultdict[tuple[str, str], float] = defaultdict(float)
+        for stream in self.streams:
+            gap_s = _gap_s(stream) if stream.work.per_hour else 0
+            self._expect(stream, stream.work.at_s + gap_s)
+
+    def join(self, node: str, node_type: str, sizes: Sequence[Mapping[str, float]]) -> None:
+        for index, size in enumerate(sizes):
+            host = Host(node, index, node_type, dict(need_of(size)), self._clock.now)
+            self.hosts[node, index], self._runs_on[host] = host, {}
+            self._rooms.add(host)
+        self._place()
+
+    def leave(self, node: str, indexes: Sequence[int]) -> None:
+        for index in indexes:
+            if host := self.hosts.pop((node, index), None):
+                self._rooms.remove(host)
+                for run in reversed(list(self._runs_on[host])):
+                    self._stop(run)
+                    run.stream.restarts += 1
+                    run.stream.queue.appendleft(run.item)
+                del self._runs_on[host]
+        self._place()
+
+    def uses(self) -> Iterator[HostUse]:
+        for host in self.hosts.values():
+            used = {name: amount / UNIT for name, amount in host.used.items()}
+            yield HostUse(host.node, host.index, used, host.idle_since)
+
+    def waiting(self) -> list[Waiting]:
+        streams = (stream for stream in self.streams if stream.queue)
+        return [Waiting(s.work.bundles, len(s.queue), s.work.strategy) for s in streams]
+
+    def demand(self) -> tuple[Counter[str], Counter[str]]:
+        """Return the resources, in `UNIT`s, of the work that runs and of the work that waits."""
+        running: Counter[str] = Counter()
+        waiting: Counter[str] = Counter()
+        for stream in self.streams:
+            for name, amount in need_of(*stream.work.bundles):
+                running[name] += amount * stream.running
+                waiting[name] += amount * len(stream.queue)
+        return running, waiting
+
+    def used_s(self) -> Mapping[tuple[str, str], float]:
+        """Return the resource-seconds that work has held so far, by node type and resource."""
+        total = self._used_s.copy()
+        for run in self.runs:
+            self._charge(run, total)
+        return total
+
+    def _expect(self, stream: Stream, in_s: float) -> None:
+        if self._clock.now + in_s < stream.work.until_s:
+            self._clock.after(in_s, partial(self._arrive, stream))
+
+    def _arrive(self, stream: Stream) -> None:
+        work, now = stream.work, self._clock.now
+        stream.queue.extend(Item(stream.random.uniform(*work.runs), now) for _ in range(work.count))
+        if work.every_s or work.per_hour:
+            self._expect(stream, _gap_s(stream))
+        self._place()
+
+    def _place(self) -> None:
+        streams = [stream for stream in self.streams if stream.queue]
+        while streams:
+            stream = min(streams, key=lambda stream: stream.queue[0].since)
+            if hosts := self._rooms.take(stream.needs, stream.work.strategy):
+                self._start(Run(stream, stream.queue.popleft(), hosts))
+            if not (hosts and stream.queue):
+                streams.remove(stream)
+
+    def _start(self, run: Run) -> None:
+        item, now = run.item, self._clock.now
+        item.waited_s += now - item.since
+        item.since = now
+        run.stream.running += 1
+        self.runs[run] = None
+        for host in run.hosts:
+            self._runs_on[host][run] = host.idle_since = None
+        self._clock.after(item.runs_s, partial(self._finish, run))
+
+    def _finish(self, run: Run) -> None:
+        if run in self.runs:
+            self._stop(run)
+            run.stream.waits_s.append(run.item.waited_s)
+            self._place()
+
+    def _stop(self, run: Run) -> None:
+        self._charge(run, self._used_s)
+        run.item.since = self._clock.now
+        run.stream.running -= 1
+        del self.runs[run]
+        self._rooms.give_back(run.stream.needs, run.hosts)
+        for host in run.hosts:
+            self._runs_on[host].pop(run, None)
+            if not self._runs_on[host]:
+                host.idle_since = self._clock.now
+
+    def _charge(self, run: Run, used_s: defaultdict[tuple[str, str], float]) -> None:
+        ran_s = self._clock.now - run.item.since
+        for need, host in zip(run.stream.needs, run.hosts, strict=True):
+            for name, amount in need:
+                used_s[host.node_type, name] += amount / UNIT * ran_s
+
+
+def _needs(work: Work) -> tuple[Need, ...]:
+    if work.strategy == "STRICT_PACK":
+        return (need_of(*work.bundles),)
+    # The largest first, or a small bundle could take the only host that a large one fits.
+    return tuple(sorted(map(need_of, work.bundles), key=lambda n: (len(n), n), reverse=True))
+
+
+def _gap_s(stream: Stream) -> float:
+    work = stream.work
+    return stream.random.expovariate(work.per_hour / 3600) if work.per_hour else work.every_s or 0

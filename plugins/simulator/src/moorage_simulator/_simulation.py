@@ -1,0 +1,127 @@
+"""One run: when the controller is asked to update, and when it can be left alone."""
+
+from __future__ import annotations
+
+import os
+from collections import Counter
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from moorage.plugin import Event, NodeState
+from moorage.rehearsal import HEAD, Rehearsal
+from moorage_simulator import _report
+from moorage_simulator._workload import Workload
+from moorage_simulator._world import PretendWorld
+
+LONGEST_STEP_S = 180
+_SHORTEST_STEP_S = 10
+_HOSTS_FOR_A_SECOND = 5
+_LONGEST_COUNTED_GAP_S = 10
+# After a change, the controller needs a listing and an update or two to have seen all of it.
+_SETTLING_S = 30
+_SAMPLES = 480
+
+
+class Simulation:
+    def __init__(
+        self,
+        file: str | os.PathLike[str] | Mapping[str, Any],
+        workload: Workload,
+        seed: int = 0,
+        step_s: int | None = None,
+        on_event: Callable[[Event], object] | None = None,
+    ) -> None:
+        self._workload = workload
+        self._seed = seed
+        self._step_s = step_s
+        self._world = PretendWorld(workload, seed)
+        stated = {name: supply.resources for name, supply in workload.supplies.items()}
+        self._rehearsal = Rehearsal(file, self._world, seed=seed, sizes=stated, on_event=on_event)
+        self._config = self._rehearsal.config
+        self._world.open(self._config.head_node_type, self._sizes())
+        self._updated = 0.0
+
+    def run(self) -> dict[str, Any]:
+        world, duration_s = self._world, self._workload.duration_s
+        timeline: list[dict[str, Any]] = []
+        now, updates, longest_step_s = 0, 0, 0
+        while now < duration_s:
+            while (sample_at := len(timeline) * duration_s / _SAMPLES) <= now:
+                world.clock.advance(sample_at)
+                timeline.append(_report.sample(world, self._config))
+            world.clock.advance(now)
+            world.step_s = step_s = self._step()
+            if not self._is_quiet():
+                self._rehearsal.update()
+                self._updated = now
+                updates, longest_step_s = updates + 1, max(longest_step_s, step_s)
+            now += step_s
+        for index in range(len(timeline), _SAMPLES + 1):
+            world.clock.advance(index * duration_s / _SAMPLES)
+            timeline.append(_report.sample(world, self._config))
+        return {
+            "cluster": self._config.name,
+            "seed": self._seed,
+            "duration_s": duration_s,
+            "updates": updates,
+            "longest_step_s": longest_step_s,
+            **_report.totals(world, self._config),
+            "unmet": list(self._rehearsal.unmet()) if world.scheduler.waiting() else [],
+            "timeline": timeline,
+        }
+
+    def _sizes(self) -> dict[str, list[dict[str, float]]]:
+        workload, read, path = self._workload, self._workload.reader, ("cloud", "node_types")
+        node_types = self._config.node_types
+        for name in workload.supplies:
+            if name not in node_types:
+                read.unknown((*path, name), "The cluster file has no such node type.", node_types)
+        asked = {name for work in workload.work for bundle in work.bundles for name in bundle}
+        sizes = {}
+        for name, node_type in node_types.items():
+            hosts = self._rehearsal.hosts(name)
+            unknown = [key for key, count in hosts[0].items() if count is None and key in asked]
+            if unknown and (node_type.max_workers or name == self._config.head_node_type):
+                cause = f"The work needs {' and '.join(unknown)}, unknown offline for this type."
+                example = ", ".join(f"{key}: N" for key in unknown)
+                fix = f"State what one host has, even if it is 0: {{{example}}}"
+                read.error((*path, name, "resources"), cause, fix)
+            sizes[name] = [{key: count for key, count in host.items() if count} for host in hosts]
+        read.finish()
+        return sizes
+
+    def _step(self) -> int:
+        """An update costs in proportion to the hosts, so a day costs about the same at any size."""
+        world = self._world
+        present = [name for name, account in world.accounts.items() if account.nodes]
+        hosts = sum(world.accounts[name].nodes * len(world.sizes[name]) for name in present)
+        by_size = min(max(hosts // _HOSTS_FOR_A_SECOND, _SHORTEST_STEP_S), LONGEST_STEP_S)
+        step_s = self._step_s or by_size
+        # With longer gaps, the controller would never see a slow boot pass its deadline.
+        start_s = self._config.timeouts.start_s
+        if any(self._workload.supply(name).boot[1] > start_s for name in self._config.node_types):
+            return min(step_s, _LONGEST_COUNTED_GAP_S)
+        return step_s
+
+    def _is_quiet(self) -> bool:
+        """Whether an update would find nothing to do."""
+        world, node_types = self._world, self._config.node_types
+        if world.scheduler.waiting() or self._updated - world.changed < _SETTLING_S:
+            return False
+        workers: Counter[str] = Counter()
+        overdue = set()
+        for name, machine in world.machines.items():
+            if name == HEAD:
+                continue
+            indexes = range(len(world.sizes[machine.node_type]))
+            hosts = [world.scheduler.hosts.get((name, index)) for index in indexes]
+            if machine.state is not NodeState.RUNNING or None in hosts:
+                return False
+            workers[machine.node_type] += 1
+            idle_by = world.now() - node_types[machine.node_type].idle_timeout_s
+            if all(h and h.idle_since is not None and h.idle_since <= idle_by for h in hosts):
+                overdue.add(machine.node_type)
+        return all(
+            workers[name] == t.min_workers if name in overdue else workers[name] >= t.min_workers
+            for name, t in node_types.items()
+        )
