@@ -68,7 +68,7 @@ def users_objects(config: ClusterConfig) -> list[Manifest]:
 
 
 def own_objects(config: ClusterConfig, token: str | None) -> list[Manifest]:
-    made = []
+    made: list[Manifest] = []
     if token:
         data = {TOKEN_KEY: base64.b64encode(token.encode()).decode()}
         made.append(_object("Secret", token_secret_name(config.name), data=data))

@@ -57,10 +57,9 @@ def of_tags(tags: Mapping[str, str]) -> dict[str, dict[str, str]]:
 
 def tags_in(metadata: Mapping[str, Any]) -> dict[str, str]:
     annotations = metadata.get("annotations", {})
+    tags = {}
     if _TAG + tag_names.CLUSTER not in annotations:  # Ray's own launcher kept its tags as labels.
         tags = {k: v for k, v in metadata.get("labels", {}).items() if k.startswith("ray-")}
-    else:
-        tags = {}
     for key, value in annotations.items():
         if key.startswith(_TAG):
             tags[key.removeprefix(_TAG)] = value

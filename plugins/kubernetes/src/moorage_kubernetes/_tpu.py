@@ -23,14 +23,16 @@ _GENERATIONS = {
 
 def as_slice_member(env: HostEnv, node: Node, host: Host, template: Manifest) -> HostEnv:
     resources, variables = dict(env.resources), dict(env.variables)
+    labels = {"ray.io/tpu-slice-name": node.name, "ray.io/tpu-worker-id": str(host.index)}
     selector = template.get("spec", {}).get("nodeSelector", {})
     generation = _GENERATIONS.get(selector.get("cloud.google.com/gke-tpu-accelerator"))
     topology = selector.get("cloud.google.com/gke-tpu-topology", "")
     if generation and re.fullmatch(r"[0-9]{1,4}(x[0-9]{1,4}){1,2}", topology):
         name, units = generation
         size = f"{name}-{units * math.prod(map(int, topology.split('x')))}"
-        # Ray adds both by itself, but the planner must know them before the slice exists.
+        # Ray adds these by itself, but the planner must know them before the slice exists.
         resources = {f"TPU-{size}-head": 1, f"accelerator_type:TPU-{name.upper()}": 1, **resources}
+        labels.update({"ray.io/tpu-pod-type": size, "ray.io/tpu-topology": topology})
         variables.update(TPU_ACCELERATOR_TYPE=size, TPU_TOPOLOGY=topology)
     if host.index:
         resources = {k: n for k, n in resources.items() if not re.fullmatch(r"TPU-.+-head", k)}
@@ -38,4 +40,4 @@ def as_slice_member(env: HostEnv, node: Node, host: Host, template: Manifest) ->
     addresses = [member.internal_ip or "" for member in node.hosts]
     if addresses and all(addresses):
         variables["TPU_WORKER_HOSTNAMES"] = ",".join(addresses)
-    return replace(env, resources=resources, variables=variables)
+    return replace(env, resources=resources, labels={**labels, **env.labels}, variables=variables)

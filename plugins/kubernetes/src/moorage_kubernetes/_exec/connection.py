@@ -25,23 +25,24 @@ class PodConnection:
         return ExecChannel(self._open_exec, self._pod, shell_text, terminal)
 
     def open_stream(self, address: str, port: int) -> Stream:
-        def forward() -> ForwardedStream:
-            query = [("ports", str(port))]
-            return ForwardedStream(open_link(self._api, self._pod, "portforward", query, [V4]))
-
-        def relay() -> RelayedStream:
-            return RelayedStream(self.start(relay_command(address, port)))
-
-        ways = [forward] if address in (*_LOOPBACK, self._address) else []
-        for way in ways if address in _LOOPBACK else (*ways, relay):
-            stream = way()
-            if (why := stream.refusal()) is None:
-                return stream
-            stream.close()
+        # Forwarding reaches only the pod's loopback, where a server on its own address may not be.
+        for relayed in (False,) if address in _LOOPBACK else (False, True):
+            if relayed or address in (*_LOOPBACK, self._address):
+                stream = self._relay(address, port) if relayed else self._forward(port)
+                if (why := stream.refusal()) is None:
+                    return stream
+                stream.close()
         raise HostUnreachableError(f"{self._pod} could not connect to {address}:{port}: {why}")
 
     def close(self) -> None:
         """Nothing is kept open between commands."""
+
+    def _forward(self, port: int) -> ForwardedStream:
+        query = [("ports", str(port))]
+        return ForwardedStream(open_link(self._api, self._pod, "portforward", query, [V4]))
+
+    def _relay(self, address: str, port: int) -> RelayedStream:
+        return RelayedStream(self.start(relay_command(address, port)))
 
     def _open_exec(self, program: Sequence[str], terminal: bool) -> Link:
         streams = ("stdin", "stdout", "tty" if terminal else "stderr")
