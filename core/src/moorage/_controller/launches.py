@@ -8,7 +8,7 @@ from functools import partial
 from moorage._controller.cloud import Call
 from moorage._controller.crew import Crew
 from moorage._model import tags
-from moorage._model.config import NodeType
+from moorage._model.config import ClusterConfig, NodeType
 from moorage._model.errors import (
     BadRequestError,
     MoorageError,
@@ -115,11 +115,14 @@ class Launches:
         zone = launch.zone if zones else None
 
         def withdraw(tried: bool) -> bool:
+            lowered = _limit_fell(
+                blueprint.config, crew.assignment.shop.blueprint.config, type_name
+            )
             if tried:
-                return launch.name not in crew.journal.launches
+                return lowered or launch.name not in crew.journal.launches
             # The rest of a batch need not be sent to a zone that has just refused the first.
             open_zones = crew.backoffs.open_zones(type_name, zones, crew.clock())
-            if zone in open_zones and not self.closing:
+            if zone in open_zones and not (self.closing or lowered):
                 return False
             crew.journal.launches.pop(launch.name, None)
             crew.events.emit("launch-withdrawn", "not sent after all", node=launch.name)
@@ -149,3 +152,12 @@ class Launches:
         timeout_s = blueprint.config.timeouts.start_s
         self._sent[launch.name] = launch
         crew.calls.add(("create", launch.name), Call(send, finish, timeout_s, withdraw))
+
+
+def _limit_fell(then: ClusterConfig, now: ClusterConfig, type_name: str) -> bool:
+    """A launch that was planned under higher limits must be planned again."""
+    return (
+        type_name not in now.node_types
+        or now.node_types[type_name].max_workers < then.node_types[type_name].max_workers
+        or now.max_workers < then.max_workers
+    )
