@@ -52,7 +52,7 @@ def down(
     else:
         expected = stop_controller(session, nodes)
         if (launch := unlisted_head(session)) and all(n.name != launch.name for n in nodes):
-            expected.add(launch.name)
+            expected = None if expected is None else expected | {launch.name}
         leftovers = remove_nodes(session, chosen, purge=purge, all_but=spared, expected=expected)
         forget_launch(session)
         if not spared:
@@ -92,10 +92,11 @@ def _minimum(session: Session, nodes: Sequence[Node]) -> set[str]:
     }
 
 
-def stop_controller(session: Session, nodes: Sequence[Node]) -> set[str]:
-    """Return the launches that may still appear. A controller that cannot be stopped is no
-    reason to keep paying: it launches nothing once its head is gone."""
+def stop_controller(session: Session, nodes: Sequence[Node]) -> set[str] | None:
+    """Return the launches that may still appear, or None if they are unknown. A controller that
+    cannot be stopped is no reason to keep paying: it launches nothing once its head is gone."""
     launching: set[str] = set()
+    known = True
     for node in nodes:
         if not (node.is_head and node.state is NodeState.RUNNING):
             continue
@@ -113,7 +114,9 @@ def stop_controller(session: Session, nodes: Sequence[Node]) -> set[str]:
                 launching |= _stop_external(head)
         except MoorageError as error:
             session.warn(f"The controller could not be stopped first: {error.cause}", node.name)
-    return launching - {node.name for node in nodes}
+            known = False
+    present = {node.name for node in nodes if node.state is not NodeState.STOPPED}
+    return launching - present if known else None
 
 
 def _stop_external(head: Head) -> set[str]:

@@ -17,6 +17,7 @@ from moorage._model.nodes import FINISHED, Leftover, Node, NodeState, Operation
 
 _TIMEOUT_S = 1800
 _REPEAT_S = 30
+_WATCHED_LISTINGS = 20
 
 
 def remove_nodes(
@@ -25,27 +26,35 @@ def remove_nodes(
     *,
     purge: bool,
     all_but: Collection[str] | None = None,
-    expected: Collection[str] = (),
+    expected: Collection[str] | None = (),
 ) -> list[Leftover]:
     """Remove these nodes, and return what is left of them.
 
     With `all_but`, also remove every other node that later listings show, and wait a while for
-    the `expected` ones, which were launched but have not been listed.
+    the `expected` ones, which were launched but have not been listed. If nobody knows which those
+    are, `expected` is None, and listing goes on for a while after the last node has gone.
     """
     removal = _Removal(session, purge)
-    names, awaited = {node.name for node in nodes}, set(expected)
+    names, awaited = {node.name for node in nodes}, set(expected or ())
     began, listed = time.monotonic(), False
+    provider, watch_s, last_seen_s = session.hooks.provider, 0.0, 0.0
+    if expected is None and not provider.keeps_machines:
+        watch_s = min(_WATCHED_LISTINGS * provider.list_interval_s, UNLISTED_GRACE_S)
     with ThreadPoolExecutor(CALLS_AT_ONCE) as pool:
         while True:
             standing = [node for node in nodes if removal.is_open(node)]
             spent_s = time.monotonic() - began
-            if listed and not standing and not (awaited and spent_s < UNLISTED_GRACE_S):
+            last_seen_s = spent_s if standing else last_seen_s
+            more_may_come = spent_s < last_seen_s + watch_s or (
+                awaited and spent_s < UNLISTED_GRACE_S
+            )
+            if listed and not standing and not more_may_come:
                 break
             if spent_s > _TIMEOUT_S:
                 break
             sent_at_once = list(pool.map(removal.advance, standing))
             if listed or not all(sent_at_once):
-                time.sleep(session.hooks.provider.list_interval_s)
+                time.sleep(provider.list_interval_s)
             previous = nodes
             nodes = [
                 node
@@ -53,7 +62,8 @@ def remove_nodes(
                 if (node.name in names if all_but is None else node.name not in all_but)
             ]
             listed, present = True, {node.name for node in nodes}
-            awaited -= present
+            # A node that is being resumed is listed as stopped until its launch takes effect.
+            awaited -= {node.name for node in nodes if node.state is not NodeState.STOPPED}
             for name in awaited:
                 session.events.emit("waiting", "waiting for it to be listed", "debug", name)
             for node in previous:
