@@ -1,0 +1,111 @@
+"""The fake cloud, with listings that mislead and the rules watching each call."""
+
+from dataclasses import replace
+
+from moorage.plugin import NodeState, TransientError, hookimpl
+from tests.faults import rules
+from tests.support.fake_cloud import FakeCloud
+from tests.support.fake_host import FakeConnection, _Channel
+
+
+class WatchedCloud(FakeCloud):
+    def __init__(self, rig):
+        super().__init__(rig.clock, rig.ray)
+        self._rig = rig
+        self.launches = {}
+        self.shown = set()
+        """Every node that a listing has shown."""
+        self.disowned = set()
+        """Nodes that a listing has left out or called unreachable, until one has them again."""
+        self.listing_fails = False
+        self.unreachable = set()
+        self.frozen = None
+        """A listing that is served in place of the truth."""
+        self.history = [[]]
+        self._returned = set()
+        self._resumed = {}
+
+    def tick(self):
+        """Between updates: let due changes happen, and end excuses that have had their time."""
+        self._begin("tick")
+        self.disowned -= self._returned
+
+    @hookimpl
+    def moorage_list_nodes(self):
+        lagging = {
+            name: stopped
+            for name, (at, stopped) in self._resumed.items()
+            if self.clock() < at + self.listing_lag_s
+        }
+        nodes = [lagging.get(node.name, node) for node in super().moorage_list_nodes()]
+        if self.listing_fails:
+            raise TransientError("the listing failed")
+        if self.frozen is None:
+            self.history.append(nodes)
+        else:
+            nodes = self.frozen
+        nodes = [
+            replace(node, state=NodeState.UNREACHABLE) if node.name in self.unreachable else node
+            for node in nodes
+        ]
+        present = {node.name for node in nodes if node.state is not NodeState.STOPPED}
+        self.shown |= present
+        self._returned = present - self.unreachable
+        self.disowned |= (self.shown - present) | self.unlisted | self.unreachable
+        return nodes
+
+    @hookimpl
+    def moorage_create_node(self, launch):
+        self._begin("tick")
+        rules.check_launch(self._rig, launch)
+        if launch.resume:
+            self._begin("tick", launch.resume)
+            if self.nodes[launch.name].state is not NodeState.STOPPED:
+                launch = replace(launch, resume=None)  # Starting what runs changes nothing.
+            else:
+                self._resumed[launch.name] = (self.clock(), self.nodes[launch.name])
+                self.shown.discard(launch.name)
+                self.disowned.discard(launch.name)
+        node = self.nodes.get(launch.name)
+        if node and not launch.resume:
+            self._begin("create")
+            self._end("create")
+            return _Starting(self, launch.name)
+        return super().moorage_create_node(launch)
+
+    @hookimpl
+    def moorage_terminate_node(self, node, purge):
+        self._begin("tick", node)
+        rules.check_termination(self._rig, node.name)
+        return super().moorage_terminate_node(node, purge)
+
+    @hookimpl
+    def moorage_connect_host(self, node, host):
+        return _Connection(self._rig, node, host)
+
+
+class _Starting:
+    def __init__(self, cloud, name):
+        self._nodes, self._name = cloud.nodes, name
+
+    def done(self):
+        node = self._nodes.get(self._name)
+        return node is None or node.state is not NodeState.STARTING
+
+
+class _Connection(FakeConnection):
+    """Also knows the script with which `down` stops the controller."""
+
+    def __init__(self, rig, node, host):
+        super().__init__(rig.cloud, node, host)
+        self._rig = rig
+
+    def start(self, shell_text, terminal=None):
+        channel = super().start(shell_text, terminal)
+        if "alive && kill" in shell_text:
+            return _Channel(0, self._rig.stop_controller())
+        return channel
+
+    def _start_ray(self, variables):
+        rules.check_start(self._rig, self._id)
+        return super()._start_ray(variables)

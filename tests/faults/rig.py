@@ -1,0 +1,261 @@
+"""The real controller and the real `down`, with work to do and a disk in memory."""
+
+import errno
+import random
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
+from functools import cache
+from types import SimpleNamespace
+from unittest.mock import patch
+
+from moorage._config.load import load_config
+from moorage._controller import board
+from moorage._controller.controller import Controller
+from moorage._controller.crew import Pools
+from moorage._controller.store import JournalStore
+from moorage._events.bus import Events
+from moorage._hooks.blueprint import Blueprint
+from moorage._hooks.catalog import Catalog
+from moorage._hooks.cluster import Hooks
+from moorage._hosts.setup import Workshop
+from moorage._launcher.down import down
+from moorage._launcher.session import Session
+from moorage._model.demand import Demand, Request, Shape
+from moorage._ray.conventions import HeadLink
+from moorage._sync.tree import Tree
+from moorage.plugin import Context, NodeState, hookimpl, tags
+from tests.faults import rules
+from tests.faults.cloud import WatchedCloud
+from tests.support.fake_cloud import FakeCloud
+from tests.support.fake_ray import FakeRay
+from tests.support.fake_world import TOKEN, HandPool, NoSsh, World, cluster_file
+
+IDLE_S = 15
+_SHAPES = {name: Shape.of({resource: 4}) for name, resource in rules.RESOURCES.items()}
+
+
+class Crash(BaseException):
+    """The controller's process has died."""
+
+
+@dataclass(frozen=True)
+class File:
+    max_workers: int = 4
+    max_cpu: int = 3
+    min_cpu: int = 0
+    setup: int = 0
+    image: int = 0
+
+
+class Observer:
+    raises = False
+
+    @hookimpl
+    def moorage_on_event(self):
+        if self.raises:
+            raise ValueError("a faulty observer")
+
+
+@cache
+def _config(file):
+    cpu = {
+        "resources": {"CPU": 4, "GPU": 0},
+        "min_workers": file.min_cpu,
+        "max_workers": file.max_cpu,
+        "node_config": {"zones": ["a", "b"], "image": file.image},
+    }
+    chips = {"CPU": 0, "GPU": 0, "chip": 4}
+    document = cluster_file(
+        {"cpu": cpu, "slice": {"resources": chips, "max_workers": 2, "node_config": {"hosts": 2}}},
+        max_workers=file.max_workers,
+        idle_timeout_minutes=IDLE_S / 60,
+        timeouts={"start_s": 40, "heartbeat_s": 10},
+        setup_commands=[f"install {file.setup}"],
+        plugins={"observer": {}},
+    )
+    plugins = {"fake": FakeCloud(None, None).plugin(), "observer": Observer()}
+    return load_config(document, Catalog.of(plugins)).config
+
+
+class Pool(HandPool):
+    @property
+    def slow(self):
+        return self._held is not None
+
+    def hold(self):
+        if not self.slow:
+            super().hold()
+
+    def release(self):
+        if self.slow:
+            super().release()
+
+
+class Rig(World):
+    def __init__(self, folder, file):
+        self.now, self.folder, self.file, self._bundle = 1_000_000.0, folder, file, 0
+        self.ray = FakeRay(self.clock)
+        self.cloud = WatchedCloud(self)
+        self.observer = Observer()
+        self.catalog = Catalog.of({"fake": self.cloud.plugin(), "observer": self.observer})
+        self.events, self.configs_in_flight = [], []
+        self.wanted = dict.fromkeys(rules.RESOURCES, 0)
+        self.waiting = dict(self.wanted)
+        self.journal, self.disk_full = None, False
+        self.steps_to_crash = None
+        self.going_down = self._crashed = self._updating = False
+        self.endings = []
+        """When each fault that lasts will end, and how."""
+        self.cloud.after_effect = self.ray.after_effect = self._step
+        self._load()
+        head = self.blueprint.launch(self.blueprint.head_type, head=True, zone=None, creator="me")
+        self.head = self.cloud.add(head.name, {**head.tags, tags.STATUS: tags.UP_TO_DATE}).name
+        worker = {**head.tags, tags.ROLE: tags.WORKER, tags.NODE_TYPE: "cpu"}
+        self.cloud.add("stranger", {**worker, tags.CLUSTER: "test-2"}, NodeState.LOST)
+        self.strangers = {"stranger"}
+        self.restart()
+
+    @contextmanager
+    def installed(self):
+        """Put the clock, the disk and chance in the rig's hands."""
+        time = SimpleNamespace(monotonic=self.clock, time=self.clock, sleep=self.pass_time)
+        chance = random.Random(0)
+        replaced = {
+            "_controller.store.write_atomically": self._write,
+            "_hooks.cluster.new_unique": lambda: f"{chance.getrandbits(40):010x}",
+            "_launcher.removal.time": time,
+            "_launcher.patience.time": time,
+            "_launcher.removal.ThreadPoolExecutor": lambda _: _Inline(),
+        }
+        with ExitStack() as stack:
+            for name, value in replaced.items():
+                stack.enter_context(patch(f"moorage.{name}", value))
+            yield self
+
+    def workers(self):
+        return [
+            node
+            for name, node in self.cloud.nodes.items()
+            if name != self.head
+            and name not in self.strangers
+            and node.state is not NodeState.STOPPED
+        ]
+
+    def restart(self):
+        self._crashed, self.steps_to_crash = False, None
+        events = Events([self.events.append, self._step], self.clock)
+        self.pools = Pools(Pool(), Pool(), Pool(), Pool())
+        link = HeadLink("10.255.0.1", token=TOKEN)
+        self._shop = Workshop(self.blueprint, link, Tree(), self.folder, events)
+        self.controller = Controller(
+            self._assignment(),
+            store=JournalStore(SimpleNamespace(read_bytes=self._read), events),
+            lease=board.Lease("head", "the head's", self.clock),
+            pools=self.pools,
+            events=events,
+            clock=self.clock,
+        )
+
+    def edit(self, **changes):
+        self.file = replace(self.file, **changes)
+        self._load()
+        self.controller.assign(self._assignment())
+
+    def after(self, seconds, end):
+        self.endings.append((self.now + seconds, end))
+
+    def pass_time(self, seconds):
+        """Let time pass in one stride, and then update once."""
+        self.now += seconds
+        due = [end for at, end in self.endings if at <= self.now]
+        self.endings = [ending for ending in self.endings if ending[0] > self.now]
+        self.cloud.tick()
+        for end in due:
+            end()
+        head = self.cloud.nodes.get(self.head)
+        if head is None or head.state is not NodeState.RUNNING:
+            self.controller = None
+            self.pools.cloud.release()  # What was on the wire still arrives.
+        if not self.pools.cloud.slow:
+            self.configs_in_flight = [self.blueprint.config]
+        self._schedule()
+        if self.controller:
+            self._update()
+            self._schedule()
+
+    def stop_controller(self):
+        """Do as the service does on SIGTERM, and return the journal on its disk."""
+        self.steps_to_crash = None
+        if controller := self.controller:
+            controller.close()
+            for _ in range(6):
+                self._update()
+                if controller.settled:
+                    break
+                self.pass_time(5)
+            controller.leave()
+            self.controller = None
+        return self.journal or ""
+
+    def down(self, *, purge):
+        self.going_down = True
+        session = Session(self.blueprint.hooks, Events([self.events.append], self.clock))
+        down(session, workers_only=False, keep_min_workers=False, purge=purge, confirm=None)
+
+    def _update(self):
+        listed, self._updating = self.cloud.calls["list"], True
+        try:
+            self.controller.update()
+        except Crash:
+            self._updating = False
+            self.pools.cloud.release()  # What was on the wire still arrives.
+            self.restart()
+        self._updating = False
+        rules.check_update(self.cloud.calls["list"] - listed)
+
+    def _step(self, *_):
+        if self._updating and self.steps_to_crash is not None:
+            self.steps_to_crash -= 1
+            if self.steps_to_crash < 0:
+                self._crashed = True
+                raise Crash
+
+    def _schedule(self):
+        """Give each task a host of its own, as Ray would."""
+        for name, resource in rules.RESOURCES.items():
+            hosts = {i: r for i, r in self.ray.raylets.items() if r.total.get(resource)}
+            busy = [i for i, raylet in hosts.items() if raylet.idle_since is None]
+            idle = [i for i in hosts if i not in busy]
+            short = max(0, self.wanted[name] - len(busy))
+            self.ray.release(*busy[self.wanted[name] :])
+            self.ray.occupy(*idle[:short])
+            self.waiting[name] = max(0, short - len(idle))
+        self.ray.demand = Demand(
+            tuple(Request(_SHAPES[name], n) for name, n in self.waiting.items() if n)
+        )
+
+    def _read(self):
+        if self.journal is None:
+            raise FileNotFoundError
+        return self.journal
+
+    def _write(self, path, text):
+        if self._crashed:
+            raise Crash
+        if self.disk_full:
+            raise OSError(errno.ENOSPC, "No space left on device")
+        self._step()
+        self.journal = text
+        self._step()
+
+    def _hooks(self):
+        return Hooks(Context(_config(self.file), self.folder, NoSsh()), self.catalog)
+
+    def _load(self):
+        self.blueprint = Blueprint(self._hooks(), offline=False).complete()
+        self.configs_in_flight.append(self.blueprint.config)
+        self._bundle += 1
+
+
+class _Inline(Pool):
+    map = staticmethod(map)

@@ -1,0 +1,96 @@
+"""A schedule of faults, and playing one against the rules."""
+
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+from moorage.plugin import MoorageError
+from tests.faults import rules
+from tests.faults.faults import FAULTS
+from tests.faults.rig import IDLE_S, File, Rig
+
+_STRIDE_S = 10
+_MOST_STRIDES = 80
+_QUIET_S = 2 * IDLE_S
+
+
+@dataclass(frozen=True)
+class Schedule:
+    steps: tuple = ()
+    """Each a fault's name, its number, and how many updates follow it."""
+    work: int = 6
+    warm: bool = False
+    """Whether a worker of each type is there from the start."""
+    caches: bool = False
+    boot_s: int = 0
+    delete_s: int = 0
+    listing_lag_s: int = 0
+    ending: str = "calm"
+    """`calm` lets the cluster settle before `down`. `race` does not, and with `deaf-head`, `down`
+    cannot stop the controller either."""
+    purge: bool = False
+
+
+def play(schedule):
+    with tempfile.TemporaryDirectory() as folder, _rig(Path(folder)) as rig:
+        cloud = rig.cloud
+        cloud.stops_nodes, cloud.listing_lag_s = schedule.caches, schedule.listing_lag_s
+        cloud.boot_s, cloud.delete_s = schedule.boot_s, schedule.delete_s
+        if schedule.warm:
+            rig.seed(1, "cpu"), rig.seed(1, "slice")
+        FAULTS["work"](rig, schedule.work)
+        rig.pass_time(1)
+        for name, n, updates in schedule.steps:
+            FAULTS[name](rig, n)
+            for stride_s in (1, 2, 5, 5, 5, 5, 5, 5)[:updates]:
+                rig.pass_time(stride_s)
+        if schedule.ending == "calm":
+            _heal(rig)
+            _settle(rig)
+        elif schedule.ending == "deaf-head":
+            cloud.deaf.add(rig.head)
+        _take_down(rig, schedule.purge)
+        return rig
+
+
+def _rig(folder):
+    return Rig(folder, File()).installed()
+
+
+def _heal(rig):
+    rig.steps_to_crash = None
+    rig.cloud.faults.clear()
+    rig.cloud.lost_replies.clear()
+    endings, rig.endings = rig.endings, []
+    for _, end in endings:
+        end()
+
+
+def _settle(rig):
+    """Require that the cluster reaches the size that its work calls for, and then keeps it."""
+    quiet_s, before, why = 0, None, None
+    for _ in range(_MOST_STRIDES):
+        rig.pass_time(_STRIDE_S)
+        why, now = rules.unrest(rig), (len(rig.cloud.asked), len(rig.cloud.terminated))
+        quiet_s, before = quiet_s + _STRIDE_S if now == before and not why else 0, now
+        if quiet_s >= _QUIET_S:
+            return
+        if why and (backoffs := rig.report["backoffs"]):
+            rig.now = max(rig.now, min(backoff["until"] for backoff in backoffs) - _STRIDE_S)
+    raise rules.BrokenRule(f"it never settled: {why or 'its size keeps changing'}")
+
+
+def _take_down(rig, purge):
+    # No one can delete what no listing will show, so listings may still lag or fail but not lie.
+    rig.cloud.frozen = None
+    rig.cloud.unlisted.clear()
+    try:
+        rig.down(purge=purge)
+    except MoorageError:
+        # It has said that it failed, so the user runs it again when the trouble is over.
+        _heal(rig)
+        rig.pass_time(120)
+        rig.down(purge=purge)
+    _heal(rig)
+    rig.pass_time(120)
+    rules.check_nothing_remains(rig, purge=purge)

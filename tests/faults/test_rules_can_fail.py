@@ -1,0 +1,99 @@
+"""Break the product on purpose, once for each rule, and see the rule notice."""
+
+from dataclasses import replace
+
+import pytest
+
+from moorage._controller.cloud import Lister
+from moorage._controller.launches import Launches
+from moorage._hooks.cluster import Hooks
+from moorage._model.sizing import Order
+from moorage._model.snapshot import Phase, Step, Verb
+from moorage._planner.plan import plan
+from moorage._snapshot.journal import Journal
+from moorage.plugin import tags
+from tests.faults.rules import BrokenRule
+from tests.faults.schedule import Schedule, play
+
+SCHEDULE = Schedule((("work", 7, 3),), listing_lag_s=4)
+_list_nodes, _refresh, _start = Hooks.list_nodes, Lister.refresh, Launches.start
+
+
+def _planner_that_tells_busy_workers_to(verb):
+    def misplan(snapshot, config):
+        busy = [w for w in snapshot.workers if w.phase is Phase.READY and w.idle_s is None]
+        steps = tuple(Step(verb, worker.node.name, "for no reason") for worker in busy)
+        right = plan(snapshot, config)
+        return replace(right, steps=right.steps + steps)
+
+    return "moorage._controller.controller.make_plan", misplan
+
+
+def _head_as_failed_worker(hooks):
+    wrong = {tags.ROLE: tags.WORKER, tags.STATUS: tags.UPDATE_FAILED}
+    return tuple(
+        replace(node, tags={**node.tags, **wrong}) if node.is_head else node
+        for node in _list_nodes(hooks)
+    )
+
+
+def _list_twice(lister, list_nodes, *rest):
+    list_nodes()
+    _refresh(lister, list_nodes, *rest)
+
+
+def _launch_too_many(launches, orders, snapshot):
+    _start(launches, [replace(order, count=5) for order in orders], snapshot)
+
+
+def _one_name(hooks, node_type, *, head, unique=None):
+    return "head" if head else unique or node_type.name
+
+
+SABOTAGE = {
+    "healthy busy .* was terminated": [
+        _planner_that_tells_busy_workers_to(Verb.TERMINATE),
+        ("moorage._controller.promises._is_back_at_work", lambda worker: False),
+    ],
+    "Ray was restarted on busy": [_planner_that_tells_busy_workers_to(Verb.RESTART)],
+    "the head was terminated": [(Hooks, "list_nodes", _head_as_failed_worker)],
+    "another cluster": [(Hooks, "list_nodes", lambda hooks: tuple(hooks.first("list_nodes")))],
+    "exceeds a limit": [(Launches, "start", _launch_too_many)],
+    "used twice": [(Hooks, "node_name", _one_name)],
+    "listed twice": [(Lister, "refresh", _list_twice)],
+    "feasible demand for cpu is not met": [(Launches, "start", lambda *_: None)],
+}
+
+
+@pytest.mark.parametrize("complaint", SABOTAGE)
+def test_a_broken_rule_is_noticed(complaint, monkeypatch):
+    for change in SABOTAGE[complaint]:
+        monkeypatch.setattr(*change)
+    with pytest.raises(BrokenRule, match=complaint):
+        play(SCHEDULE)
+
+
+def test_idle_nodes_that_never_leave_are_noticed(monkeypatch):
+    monkeypatch.setattr("moorage._controller.steps.Steps._drain", lambda *_: None)
+    with pytest.raises(BrokenRule, match="surplus"):
+        play(Schedule(work=0, warm=True))
+
+
+def test_a_size_that_keeps_changing_is_noticed(monkeypatch):
+    def always_one_more(launches, orders, snapshot):
+        _start(launches, [] if snapshot.workers else [Order("cpu", 1, "")], snapshot)
+
+    monkeypatch.setattr(Launches, "start", always_one_more)
+    with pytest.raises(BrokenRule, match="never settled"):
+        play(Schedule(work=0))
+
+
+def test_a_down_that_forgets_unlisted_launches_is_noticed(monkeypatch):
+    monkeypatch.setattr(Journal, "loads", lambda text: Journal())
+    with pytest.raises(BrokenRule, match="remain after down"):
+        play(Schedule(listing_lag_s=15, ending="race"))
+
+
+def test_without_sabotage_the_same_schedules_pass():
+    assert len(play(SCHEDULE).cloud.created) == 4
+    assert play(Schedule(listing_lag_s=15, ending="race")).cloud.created
