@@ -48,6 +48,7 @@ UNSCHEDULABLE = condition("Pending", "PodScheduled", "False", "Unschedulable")
 PULL_FAILED = container("Pending", waiting={"reason": "ErrImagePull", "message": "timeout"})
 NO_IMAGE = container("Pending", waiting={"reason": "ErrImagePull", "message": "a:1: not found"})
 KILLED = container("Running", terminated={"reason": "OOMKilled", "exitCode": 137})
+STOPPED = container("Running", terminated={"reason": "Completed", "finishedAt": BORN})
 
 
 @pytest.mark.parametrize(
@@ -58,6 +59,8 @@ KILLED = container("Running", terminated={"reason": "OOMKilled", "exitCode": 137
         (PULL_FAILED, 59, NodeState.STARTING, "ErrImagePull", None),
         (PULL_FAILED, 61, NodeState.LOST, "ErrImagePull", TransientError),
         (NO_IMAGE, 0, NodeState.LOST, "not found", BadRequestError),
+        (STOPPED, 1, NodeState.UNREACHABLE, "stopped", None),
+        (STOPPED, 31, NodeState.LOST, "Completed", TransientError),
         (KILLED, 0, NodeState.LOST, "OOMKilled", TransientError),
         ({"phase": "Failed", "reason": "Evicted"}, 0, NodeState.LOST, "Evicted", TransientError),
         ({"phase": "Failed", "reason": "OutOfcpu"}, 0, NodeState.LOST, "OutOf", NoCapacityError),

@@ -16,6 +16,7 @@ from moorage.plugin import (
 )
 from moorage_kubernetes._grant import Manifest
 
+_REASON_S = 30
 _HOPELESS = ("InvalidImageName", "ErrImageNeverPull")
 _PULL_FAILED = ("ErrImagePull", "ImagePullBackOff", "ImageInspectError", "RegistryUnavailable")
 _STUCK = ("CreateContainerConfigError", "CreateContainerError", "CrashLoopBackOff", *_PULL_FAILED)
@@ -64,7 +65,11 @@ def judge(metadata: Manifest, status: Manifest, container: str, patience: Patien
     if phase in ("Failed", "Succeeded") or "terminated" in states.get(container, {}):
         if reason := status.get("reason"):
             return _lost(NoCapacityError if _NO_ROOM.match(reason) else TransientError, status)
-        return _lost(TransientError, disruption) if disrupted else _ended(states, container)
+        if disrupted:
+            return _lost(TransientError, disruption)
+        if phase == "Running" and _awaits_reason(states[container]["terminated"], patience):
+            return Verdict(NodeState.UNREACHABLE, "its container has been stopped")
+        return _ended(states, container)
     if phase == "Pending":
         scheduled = conditions.get("PodScheduled", {})
         if scheduled.get("status") == "False":
@@ -102,6 +107,13 @@ def _starting(states: Manifest, *, overdue: bool) -> Verdict:
             stuck = _lost(TransientError, wait)
             return stuck if overdue else Verdict(NodeState.STARTING, stuck.detail)
     return Verdict(NodeState.STARTING, _words(waits[0]) if waits else "")
+
+
+def _awaits_reason(end: Manifest, patience: Patience) -> bool:
+    """A kubelet that evicts a pod stops its containers first, and says why only afterwards."""
+    if end.get("reason") not in ("Completed", "Error") or not end.get("finishedAt"):
+        return False
+    return abs(patience.since(end["finishedAt"])) < _REASON_S
 
 
 def _ended(states: Manifest, container: str) -> Verdict:
