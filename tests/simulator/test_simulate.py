@@ -201,6 +201,11 @@ def test_the_example_runs(command):
         ("work: [{resources: {CPU: 1}, runs: 1, every: 0.001}]", "Use fewer, longer tasks."),
         ("work: [{bundles: [{CPU: 1}], runs: 1, strategy: SPRED}]", "Use one of: PACK, SPREAD"),
         ("work: [{resources: {CPU: 1}, runs: 1}]\ncloud: {node_types: {cpus: {}}}", "mean 'cpu'?"),
+        (
+            "work: [{resources: {CPU: 1}, runs: 1}]\n"
+            "cloud: {node_types: {cpu: {stock_outs: [{zone: nowhere}]}}}",
+            "stock_outs[0].zone: This node type is never launched there.",
+        ),
     ],
 )
 def test_a_mistake_in_the_workload_is_named(command, text, message):

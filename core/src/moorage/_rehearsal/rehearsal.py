@@ -79,6 +79,10 @@ class Rehearsal:
         rooms = self._blueprint.offer(self.config.node_types[node_type]).hosts
         return tuple({**dict.fromkeys(sorted(DETECTED_RESOURCES)), **r.total} for r in rooms)
 
+    def zones(self, node_type: str) -> tuple[str, ...]:
+        """Return where such nodes are launched, best first. Empty for a provider without zones."""
+        return self._blueprint.machine(self.config.node_types[node_type]).zones
+
     def update(self) -> None:
         """Let the controller look at the world and act, once, at the world's present time.
 

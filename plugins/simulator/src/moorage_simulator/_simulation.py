@@ -76,6 +76,13 @@ class Simulation:
         for name in workload.supplies:
             if name not in node_types:
                 read.unknown((*path, name), "The cluster file has no such node type.", node_types)
+                continue
+            zones = self._rehearsal.zones(name)
+            for index, out in enumerate(workload.supplies[name].stock_outs):
+                if out.zone not in (None, *zones):
+                    fix = f"Use one of: {', '.join(zones)}." if zones else "Leave the zone out."
+                    at = (*path, name, "stock_outs", index, "zone")
+                    read.error(at, "This node type is never launched there.", fix)
         asked = {name for work in workload.work for bundle in work.bundles for name in bundle}
         sizes = {}
         for name, node_type in node_types.items():
