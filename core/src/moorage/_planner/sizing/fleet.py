@@ -12,6 +12,8 @@ from moorage._model.sizing import UNBORN, Member, Room
 from moorage._planner.sizing.cover import Lot
 from moorage._planner.sizing.needs import SEAT, Lens, Need, Wanted, hardest_first, matches
 
+_MOST_SIEVES = 64
+
 
 @dataclass(eq=False, slots=True)
 class Host:
@@ -96,9 +98,10 @@ class Fleet:
         """First fit, hardest need first, turning to another spare member only when it must."""
         placement = Placement(Counter())
         woken: set[str] = set()
+        sieved: dict[Need, list[Host]] = {}
         for need in sorted(wanted, key=hardest_first):
             count = wanted[need]
-            roomy = with_room(need, self.hosts) if candidates is None else candidates[need]
+            roomy = self._roomy(need, sieved) if candidates is None else candidates[need]
             hosts = self._in_turn(roomy, woken)
             for selector in need.selectors:
                 for host in hosts:
@@ -136,6 +139,14 @@ class Fleet:
         if names:
             self._hosts = [host for host in self.hosts if host.member.name not in names]
             self._open.clear()
+
+    def _roomy(self, need: Need, sieved: dict[Need, list[Host]]) -> list[Host]:
+        """Many shapes begin with the same amount, so `sieved` keeps the hosts that have it."""
+        first = need._replace(amounts=need.amounts[:1])
+        hosts = with_room(first, sieved.get(first, self.hosts))
+        if first in sieved or len(sieved) < _MOST_SIEVES:
+            sieved[first] = hosts
+        return with_room(need._replace(amounts=need.amounts[1:]), hosts)
 
     def _in_turn(self, hosts: Sequence[Host], woken: Container[str]) -> Sequence[Host]:
         """Put last the idle hosts, except those of members that this placement has `woken`."""
