@@ -5,13 +5,13 @@ python benchmarks/simulate.py --accuracy  the example, at several steps
 """
 
 import argparse
-import gc
 import json
 import sys
 import tempfile
 import time
 from pathlib import Path
 
+from moorage._controller.garbage import collect_rarely
 from moorage_simulator._simulation import Simulation
 from moorage_simulator._workload import load_workload
 
@@ -58,7 +58,7 @@ def measure(cluster, workload, step_s=None):
 
 
 def main():
-    gc.set_threshold(100_000)  # As the command does.
+    collect_rarely()  # As the command does.
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--accuracy", action="store_true")
     if parser.parse_args().accuracy:

@@ -20,6 +20,7 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from statistics import mean
 
+from moorage._controller.garbage import collect_rarely
 from tests.support.fake_world import World
 
 SIZES = (1_000, 10_000)
@@ -55,6 +56,7 @@ def timed_update(world: World) -> float:
 
 def serve(hosts: int, pipe: Connection) -> None:
     """Answer each request with one update's time in ms, and the process's peak so far in MB."""
+    collect_rarely()  # As the controller's own process does.
     unit = 1 if sys.platform == "darwin" else 1024
     with tempfile.TemporaryDirectory() as folder:
         world = fleet(Path(folder), hosts)

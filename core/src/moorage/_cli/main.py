@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import gc
 import os
 import sys
 from typing import Any
@@ -11,6 +10,7 @@ import click
 
 from moorage._cli import lifecycle, offline, reporting, running, transfer
 from moorage._cli.text import error_line, leave_interrupted_line, warning_line
+from moorage._controller.garbage import collect_rarely
 from moorage._hooks.catalog import installed
 from moorage._model.errors import ConfigError, MoorageError, explain
 from moorage._model.extensions import CliCommand
@@ -92,8 +92,7 @@ def cli(ctx: click.Context) -> None:
 
 
 def main() -> None:
-    # Imports make many objects and little garbage, and collecting as usual slows them by a fifth.
-    gc.set_threshold(100_000)
+    collect_rarely()
     code: object = 0
     try:
         cli.main(prog_name="moorage")

@@ -20,6 +20,7 @@ from moorage._config.build import build_config
 from moorage._controller import bundle as names
 from moorage._controller.bundle import Bundle
 from moorage._controller.crew import Assignment
+from moorage._controller.garbage import collect_rarely
 from moorage._controller.service import HOSTS_AT_ONCE, serve
 from moorage._controller.worker_files import WorkerFiles, is_continuous, synced_paths
 from moorage._events.bus import Events
@@ -144,6 +145,7 @@ def _remove_tree(root: Path) -> None:
 
 
 def main() -> None:
+    collect_rarely()
     folder = Path(sys.argv[1])
     stop = threading.Event()
     signal.signal(signal.SIGTERM, lambda *_: stop.set())

@@ -65,12 +65,12 @@ class HostLog:
 
     def tail(self) -> str:
         self.flush()
-        return "\n".join(f"  | {line[:500]}" for line in self._tail)
+        return "\n".join(f"  | {line}" for line in self._tail)
 
     def _record(self, raw_lines: list[bytes]) -> None:
         lines = [self._mask(_ESCAPES.sub("", raw.decode(errors="replace"))) for raw in raw_lines]
         if lines:
             self._file.append("\n".join([*lines, ""]).encode())
         for line in filter(str.strip, lines):
-            self._tail.append(line)
+            self._tail.append(line[:500])
             self._on_line(line)
