@@ -28,7 +28,9 @@ class WatchedCloud(FakeCloud):
     def tick(self):
         """Between updates: let due changes happen, and end excuses that have had their time."""
         self._begin("tick")
-        self.disowned -= self._returned
+        # A replacement that is on the wire cannot be taken back when the node returns.
+        if not self._rig.pools.cloud.slow:
+            self.disowned -= self._returned
 
     @hookimpl
     def moorage_list_nodes(self):
