@@ -1,0 +1,108 @@
+"""Living in a namespace that others use too, on a real API server. No pod here is ever run."""
+
+from urllib.parse import parse_qs, urlsplit
+
+import pytest
+
+from moorage import MoorageError
+from moorage.plugin import tags
+from tests.kubernetes.world import NEVER_RUN, pod
+from tests.lab.namespace import RBAC
+from tests.support.driver import Driver
+
+pytestmark = pytest.mark.real
+
+WORKER = {"worker": {"node_config": pod(spec=NEVER_RUN)}}
+CLAIM = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}
+READ_PODS = [{"apiGroups": [""], "resources": ["pods"], "verbs": ["get", "list"]}]
+
+
+def manifest(kind, name, **fields):
+    version = f"{RBAC}/v1" if kind.startswith("Role") else "v1"
+    return {"apiVersion": version, "kind": kind, "metadata": {"name": name}, **fields}
+
+
+def service(name):
+    return manifest("Service", name, spec={"ports": [{"port": 80}]})
+
+
+def test_down_removes_what_up_made_and_nothing_else(world, namespace):
+    world.prepare(WORKER, cluster_name="test-2").hooks.create(world.draft("worker"))
+    namespace.create("services", "theirs", spec={"ports": [{"port": 443}]})
+    namespace.create("serviceaccounts", "shared")
+    namespace.create("persistentvolumeclaims", "data", spec=CLAIM)
+    lookalike = {"labels": {"ray.io/cluster": "test", "ray.io/node-type": "worker"}}
+    namespace.create("pods", "kuberay", metadata=lookalike, spec=pod(spec=NEVER_RUN)["spec"])
+    before = namespace.contents()
+
+    with_claim = pod(spec=NEVER_RUN)
+    claim = {"name": "data", "persistentVolumeClaim": {"claimName": "data"}}
+    with_claim["spec"]["volumes"].append(claim)
+    provider = {
+        "services": [service("theirs"), service("ours")],
+        "autoscaler_service_account": manifest("ServiceAccount", "shared"),
+        "autoscaler_role": manifest("Role", "reader", rules=READ_PODS),
+        "autoscaler_role_binding": manifest(
+            "RoleBinding",
+            "reader",
+            subjects=[{"kind": "ServiceAccount", "name": "shared"}],
+            roleRef={"kind": "Role", "name": "reader", "apiGroup": RBAC},
+        ),
+    }
+    for _ in range(2):
+        world.prepare({"worker": {"node_config": with_claim}}, provider=provider)
+        world.hooks.create(world.draft("worker"))
+    assert {("services", "ours"), ("roles", "reader")} < namespace.contents() - before
+    assert namespace.rights("shared") == {("get", "pods"), ("list", "pods")}
+
+    world.write(WORKER).down()
+
+    assert namespace.contents() == before
+    assert namespace.get("services", "theirs")["spec"]["ports"][0]["port"] == 443
+    assert namespace.get("", "")["status"]["phase"] == "Active"
+
+
+def test_an_account_that_the_file_names_is_used_and_kept(world, namespace):
+    namespace.create("serviceaccounts", "given")
+    before = namespace.contents()
+
+    world.start(WORKER, provider={"controller_service_account": "given"})
+
+    assert {kind for kind, _ in namespace.contents() - before} == {"secrets"}
+    with pytest.raises(MoorageError, match=r"(?s)list.*pods") as refusal:
+        world.blueprint.hooks.list_nodes()
+    assert "given" in str(refusal.value)
+    world.down()
+    assert namespace.contents() == before
+
+
+def test_a_missing_right_names_the_verb_and_the_resource(world, namespace, tmp_path):
+    world.log_in(READ_PODS)
+    world.write(WORKER)
+    with pytest.raises(MoorageError, match=r"create\W+(resource\W+)?pods"):
+        world.hooks.create(world.draft("worker"))
+
+    before = namespace.contents()
+    said = Driver(tmp_path / "home", world.file).up(code=1)
+    refused = namespace.plane.requests()[-1]
+    assert refused["verb"] in said
+    assert refused["objectRef"]["resource"] in said
+    assert namespace.contents() == before
+
+
+def test_a_listing_pages_past_a_thousand_pods_and_keeps_groups_whole(world, namespace):
+    world.write({"group": {"node_config": pod(spec=NEVER_RUN) | {"numOfHosts": 7}}})
+    launches = [world.draft("group") for _ in range(143)]
+    for launch in launches:
+        world.hooks.create(launch)
+    before = len(namespace.plane.requests())
+
+    nodes = world.listed()
+
+    asked = namespace.plane.requests()[before:]
+    assert {name: (len(node.hosts), node.tags[tags.NAME]) for name, node in nodes.items()} == {
+        launch.name: (7, launch.name) for launch in launches
+    }
+    assert {request["verb"] for request in asked} == {"list"}
+    continued = ["continue" in parse_qs(urlsplit(r["requestURI"]).query) for r in asked]
+    assert continued == [False, True, True]
