@@ -151,4 +151,5 @@ def test_help_imports_no_heavy_library():
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert "demo" in done.stdout, done.stderr
     loaded = {name.partition(".")[0] for name in done.stderr.split()} - sys.stdlib_module_names
-    assert {name for name in loaded if not name.startswith(("moorage", "_"))} == {"click", "pluggy"}
+    others = {name for name in loaded if not name.startswith(("moorage", "_"))}
+    assert others == {"click", "packaging", "pluggy"}

@@ -3,6 +3,7 @@ import sys
 import pytest
 
 from moorage._hooks.catalog import installed
+from moorage._hooks.compatibility import core_version
 from moorage.plugin import MoorageError, Provider
 
 OFFER = """
@@ -19,15 +20,17 @@ def install(tmp_path, monkeypatch):
     """Put real distributions on the path, and return the catalog that finds them."""
     modules = []
 
-    def install(**sources):
+    def install(needs="moorage-core>=0.1", **sources):
         for name, source in sources.items():
             modules.append(f"throwaway_{name}")
             (tmp_path / f"throwaway_{name}.py").write_text(source)
             info = tmp_path / f"dist_{name}-1.2.dist-info"
             info.mkdir()
-            (info / "METADATA").write_text(f"Name: dist-{name}\nVersion: 1.2\n")
+            about = f"Name: dist-{name}\nVersion: 1.2\nRequires-Dist: {needs}\n"
+            (info / "METADATA").write_text(about)
             entry = f"{name.rstrip('_')} = throwaway_{name}"
             (info / "entry_points.txt").write_text(f"[moorage]\n{entry}\n")
+        core_version()
         with monkeypatch.context() as patch:
             patch.setattr(sys, "path", [str(tmp_path)])
             return installed.__wrapped__()
@@ -48,7 +51,9 @@ def test_a_plugin_is_found_by_its_entry_point(install):
     [
         ("import a_missing_sdk", "a_missing_sdk"),
         ("raise SystemExit('no licence')", "no licence"),
-        (HOOK.format("moorage_list_node(): ..."), "moorage_list_node"),
+        (HOOK.format("moorage_list_node(): ..."), "author mean moorage_list_nodes?"),
+        (HOOK.format("moorage_bid_for_spot(): ..."), "may need a newer moorage-core"),
+        ("from moorage.plugin import Auction", "another version of moorage-core"),
         (HOOK.format("moorage_list_nodes(cluster): ..."), "cluster"),
         (HOOK.format("moorage_providers(): return 1 / 0"), "ZeroDivisionError"),
         (HOOK.format("moorage_providers(): return ['cloud']"), "must return Provider records"),
@@ -58,8 +63,22 @@ def test_a_broken_plugin_is_reported_and_the_rest_work(install, source, cause):
     catalog = install(bad=source, good=OFFER.format("cloud"))
     [broken] = catalog.broken
     assert broken.name == "bad"
-    assert cause in broken.error
+    assert cause in f"{broken.complaint} {broken.fix}"
     assert catalog.owner(Provider, "cloud").name == "good"
+
+
+@pytest.mark.parametrize("needs", ["moorage-core>=99", "Moorage_Core[testing] (<0.1)"])
+def test_a_plugin_for_another_core_is_refused_before_it_is_imported(install, needs):
+    [broken] = install(needs, old="raise SystemExit('imported')").broken
+    assert broken.error.startswith("It needs moorage-core")
+    assert f"and {core_version()} is installed" in broken.error
+
+
+@pytest.mark.parametrize(
+    "needs", ["moorage-core", "moorage-core-extras>=99", "moorage-core>=99; extra == 'next'"]
+)
+def test_other_requirements_refuse_no_plugin(install, needs):
+    assert not install(needs, good=OFFER.format("cloud")).broken
 
 
 def test_a_name_with_two_owners_names_both_and_hinders_no_other(install):

@@ -4,6 +4,7 @@ from urllib.request import ProxyHandler, build_opener
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
+from moorage import Cluster, ConfigError
 from moorage._hooks.catalog import installed
 from moorage.plugin import Event, NoCapacityError
 from tests.support.fake_world import World
@@ -107,16 +108,17 @@ def test_a_taken_port_is_reported_once_and_used_when_it_is_free(world):
 @pytest.mark.parametrize(
     ("settings", "words"),
     [
-        ({"prot": 1}, "no setting 'prot'"),
-        ({"port": "http"}, "from 1 to 65535"),
-        ({"port": True}, "from 1 to 65535"),
-        ({"address": ""}, "plugins.metrics.address"),
+        ({"prot": 1}, "plugins.metrics.prot: .* Did you mean 'port'"),
+        ({"port": "http"}, "plugins.metrics.port: "),
+        ({"port": True}, "plugins.metrics.port: "),
+        ({"address": ""}, "plugins.metrics.address: "),
     ],
 )
-def test_bad_settings_are_named_and_stop_no_launch(world, settings, words):
-    world.start(worker={"min_workers": 1}, plugins={"metrics": settings}).until_ready(1)
-    [warning] = world.said("observer-failed")
-    assert words in warning.message
+def test_bad_settings_are_refused_before_anything_runs(settings, words):
+    types = {"head": {"resources": {"CPU": 1}}}
+    file = {"provider": {"type": "process"}, "available_node_types": types}
+    with pytest.raises(ConfigError, match=words):
+        Cluster({**file, "plugins": {"metrics": settings}})
 
 
 def test_a_commands_events_open_no_port(world):

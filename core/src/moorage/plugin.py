@@ -24,7 +24,15 @@ from moorage._model.errors import (
     TransientError,
 )
 from moorage._model.events import Event
-from moorage._model.extensions import CliCommand, Context, FileReader, Provider, Runner, Translation
+from moorage._model.extensions import (
+    Check,
+    CliCommand,
+    Context,
+    FileReader,
+    Provider,
+    Runner,
+    Translation,
+)
 from moorage._model.nodes import (
     FINISHED,
     HeadChoice,
@@ -41,6 +49,7 @@ __all__ = [
     "FINISHED",
     "BadRequestError",
     "Channel",
+    "Check",
     "CliCommand",
     "ClusterConfig",
     "Command",

@@ -88,7 +88,7 @@ def cli(ctx: click.Context) -> None:
     """Launch Ray clusters and size them to their work."""
     if ctx.invoked_subcommand != "plugins":
         for plugin in installed().broken:
-            warning_line(f"The plugin {plugin.name} failed to load: {plugin.error}")
+            warning_line(f"{plugin.complaint} {plugin.fix}")
 
 
 def main() -> None:

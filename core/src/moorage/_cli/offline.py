@@ -135,7 +135,7 @@ def plugins(as_json: bool) -> None:
         if not entries:
             line("No plugin is installed. In a clone: pip install ./plugins/process")
     for plugin in catalog.broken:
-        warning_line(f"The plugin {plugin.name} failed to load: {plugin.error}")
+        warning_line(f"{plugin.complaint} {plugin.fix}")
     for clash in catalog.clashes():
         warning_line(clash)
 

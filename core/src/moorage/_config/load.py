@@ -66,7 +66,7 @@ def load_config(
             path = (TYPES, name, "node_config")
             selection.check_block(draft, owner, path, provider.node_config_schema, places)
         draft.sweep()
-    selection.check_named_plugins(draft, catalog)
+    selection.check_named_plugins(draft, catalog, places)
     runners = selection.turn_on_runners(draft, catalog, runner_keys, owner, provider, places)
     for _, runner in runners if provider and provider.shares_machine else ():
         cause = f"This provider runs nodes from this machine's own Python, not in {runner.name}."

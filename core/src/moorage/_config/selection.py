@@ -32,9 +32,11 @@ def find_provider(draft: Draft, catalog: Catalog) -> tuple[Plugin, Provider] | N
     return None
 
 
-def check_named_plugins(draft: Draft, catalog: Catalog) -> None:
+def check_named_plugins(draft: Draft, catalog: Catalog, places: Places) -> None:
     """Check the `plugins` key, and leave it as a map of settings."""
     written = draft.document.get("plugins", {})
+    if isinstance(written, list):
+        draft.document["plugins"] = {name: {} for name in written}
     for index, name in enumerate(written):
         path = ("plugins", name if isinstance(written, dict) else index)
         try:
@@ -44,8 +46,8 @@ def check_named_plugins(draft: Draft, catalog: Catalog) -> None:
             continue
         if plugin is None or plugin.error:
             draft.error(path, *_absent(catalog, "plugin", name, [p.name for p in catalog.plugins]))
-    if isinstance(written, list):
-        draft.document["plugins"] = {name: {} for name in written}
+        else:
+            check_block(draft, plugin, ("plugins", name), plugin.settings_schema, places)
 
 
 def check_block(
@@ -128,6 +130,6 @@ def _absent(
     if meant := closest(name, [*suggestions.known_names(kind), *installed]):
         return cause, f"Did you mean {meant!r}?"
     for plugin in catalog.broken:
-        cause += f" The plugin {plugin.name!r}, which may offer it, failed to load: {plugin.error}."
+        cause += f" The plugin {plugin.name!r}, which may offer it, failed to load: {plugin.error}"
     others = f", or use one of: {', '.join(installed)}" if installed else ""
     return cause, f"Install the plugin that offers it{others}."

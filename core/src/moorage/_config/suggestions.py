@@ -35,11 +35,7 @@ def why_absent(catalog: Catalog, kind: Kind, name: str) -> tuple[str, str] | Non
     subject = "This plugin" if kind == "plugin" else f"The plugin for the {kind} {name!r}"
     for plugin in catalog.broken:
         if plugin.name == folder or plugin.distribution == _distribution(folder):
-            error = " ".join(str(plugin.error).split()).rstrip(".")
-            return (
-                f"The plugin {plugin.name!r} is installed but failed to load: {error}.",
-                f"Reinstall or upgrade {plugin.distribution or plugin.name}.",
-            )
+            return plugin.complaint, plugin.fix
     if hint := install_hint(kind, name):
         return f"{subject} is not installed.", hint
     return None

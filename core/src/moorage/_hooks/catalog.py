@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from importlib import metadata
 from typing import Any, TypeVar
 
 import pluggy
 
 from moorage._hooks import cluster_specs, discovery_specs
-from moorage._hooks.markers import PROJECT
+from moorage._hooks.compatibility import check_hooks, check_requirements
+from moorage._hooks.markers import CORE, PROJECT
 from moorage._model.errors import MoorageError, explain
-from moorage._model.extensions import CliCommand, FileReader, Provider, Runner
+from moorage._model.extensions import CliCommand, Document, FileReader, Provider, Runner
 
 _Offered = TypeVar("_Offered", Provider, Runner, CliCommand, FileReader)
 
@@ -31,7 +32,18 @@ class Plugin:
     commands: tuple[CliCommand, ...] = ()
     readers: tuple[FileReader, ...] = ()
     hooks: tuple[str, ...] = ()
+    settings_schema: Document = field(default_factory=dict)
     error: str | None = None
+    special_fix: str = ""
+
+    @property
+    def complaint(self) -> str:
+        return f"The plugin {self.name!r} failed to load: {self.error}"
+
+    @property
+    def fix(self) -> str:
+        usual = f"Reinstall or upgrade {self.distribution or self.name}, or uninstall it."
+        return self.special_fix or usual
 
 
 class Catalog:
@@ -97,10 +109,21 @@ def installed() -> Catalog:
         about = entry.dist.metadata if entry.dist else None
         distribution, version = (about["Name"], about["Version"]) if about else ("", "")
         try:
+            check_requirements(about.get_all("Requires-Dist", ()) if about else ())
             plugins.append(_inspect(entry.name, distribution, version, entry.load()))
         except (Exception, SystemExit) as error:
-            plugins.append(Plugin(entry.name, distribution, version, error=explain(error)))
+            cause, fix = _failure(error)
+            plugins.append(Plugin(entry.name, distribution, version, error=cause, special_fix=fix))
     return Catalog(plugins)
+
+
+def _failure(error: BaseException) -> tuple[str, str]:
+    cause, fix = explain(error), ""
+    if isinstance(error, MoorageError):
+        cause, fix = error.cause, error.fix
+    elif isinstance(error, ImportError) and (error.name or "").partition(".")[0] == PROJECT:
+        fix = f"It may need another version of {CORE}."
+    return " ".join(cause.split()).rstrip(".") + ".", fix
 
 
 def new_manager() -> pluggy.PluginManager:
@@ -110,19 +133,23 @@ def new_manager() -> pluggy.PluginManager:
     return manager
 
 
-def hooks_of(implementation: object) -> set[str]:
+def hooks_of(implementation: object, *, optional: bool = True) -> set[str]:
     """Name the hooks that a module, class or object implements."""
     marks = {
         name: getattr(getattr(implementation, name, None), f"{PROJECT}_impl", None)
         for name in dir(implementation)
     }
-    return {mark.get("specname") or name for name, mark in marks.items() if isinstance(mark, dict)}
+    return {
+        mark.get("specname") or name
+        for name, mark in marks.items()
+        if isinstance(mark, dict) and (optional or not mark.get("optionalhook"))
+    }
 
 
 def _inspect(name: str, distribution: str, version: str, module: object) -> Plugin:
     manager = new_manager()
+    check_hooks(hooks_of(module, optional=False), vars(manager.hook))
     manager.register(module, name)
-    manager.check_pending()
 
     def offered(hook: pluggy.HookCaller, kind: type[_Offered]) -> tuple[_Offered, ...]:
         items = tuple(item for answer in hook() for item in answer)
@@ -143,6 +170,7 @@ def _inspect(name: str, distribution: str, version: str, module: object) -> Plug
         offered(manager.hook.moorage_commands, CliCommand),
         offered(manager.hook.moorage_file_readers, FileReader),
         tuple(sorted(hooks_of(module).union(*map(hooks_of, factories)))),
+        manager.hook.moorage_settings_schema() or {},
     )
 
 

@@ -11,7 +11,7 @@ Hooks are called from several threads at once. Each gives its requests a deadlin
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
 from moorage._hooks.markers import hookspec
@@ -19,7 +19,7 @@ from moorage._model.commands import Command, HostEnv
 from moorage._model.config import NodeType
 from moorage._model.connections import Connection
 from moorage._model.events import Event
-from moorage._model.extensions import Context
+from moorage._model.extensions import Check, Context
 from moorage._model.nodes import HeadChoice, Host, Launch, Leftover, Machine, Node, Operation
 
 if TYPE_CHECKING:
@@ -214,6 +214,17 @@ def moorage_release_host(
     to repeat, also on a host that was never prepared. An error is reported, and `down` then keeps
     the node for another try.
     """
+
+
+@hookspec
+def moorage_doctor_checks(context: Context) -> Iterable[Check]:
+    """Offer checks of what `up` will need, such as credentials and rights, for `moorage doctor`.
+
+    Called on all. The core itself checks local paths, the listing and the node types. The hook
+    does no I/O. Its checks may run at the same time, create and change nothing, and are safe to
+    retry. One that fails does not stop the others.
+    """
+    raise NotImplementedError
 
 
 @hookspec

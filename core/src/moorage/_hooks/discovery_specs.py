@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from moorage._hooks.markers import hookspec
-from moorage._model.extensions import CliCommand, FileReader, Provider, Runner
+from moorage._model.extensions import CliCommand, Document, FileReader, Provider, Runner
 
 
 @hookspec
@@ -34,4 +34,10 @@ def moorage_commands() -> Iterable[CliCommand]:
 @hookspec
 def moorage_file_readers() -> Iterable[FileReader]:
     """Offer readers of other file formats. A file with a `provider` key never reaches them."""
+    raise NotImplementedError
+
+
+@hookspec(firstresult=True)
+def moorage_settings_schema() -> Document:
+    """Give the JSON Schema of this plugin's own settings, which a file has under `plugins`."""
     raise NotImplementedError

@@ -3,6 +3,7 @@
 import pluggy
 
 PROJECT = "moorage"
+CORE = "moorage-core"
 
 hookspec = pluggy.HookspecMarker(PROJECT)
 hookimpl = pluggy.HookimplMarker(PROJECT)

@@ -54,6 +54,8 @@ class Provider:
     the top-level keys that it may lack."""
     check: Callable[[ClusterConfig], Iterable[Problem]] = _no_problems
     """Finds, offline, the mistakes that a schema cannot."""
+    template: str = ""
+    """A short, commented, valid cluster file, which `moorage init` writes."""
     runner_keys: tuple[str, ...] = ()
     """Runners' keys that it reads itself. They are checked and stay in the document, as written,
     and those runners stay off."""
@@ -86,6 +88,15 @@ class Runner:
     defaults: Document = field(default_factory=dict)
     """Values for the keys that its top-level block lacks."""
     check: Callable[[ClusterConfig], Iterable[Problem]] = _no_problems
+
+
+@dataclass(frozen=True)
+class Check:
+    """One thing that `moorage doctor` looks at."""
+
+    subject: str
+    run: Callable[[], str]
+    """Says in a few words what it found, or raises `MoorageError` with the cause and the fix."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -13,12 +13,10 @@ from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
 from moorage._hooks.catalog import Plugin
-from moorage._hooks.markers import PROJECT
+from moorage._hooks.markers import CORE, PROJECT
 from moorage._model.errors import MoorageError
 from moorage._shipping.contents import File, files_of, is_from_source
 from moorage._shipping.requirements import needed
-
-_CORE = "moorage-core"
 
 
 @dataclass(frozen=True)
@@ -41,7 +39,7 @@ class Release:
 
 def current_release(plugins: Sequence[Plugin]) -> Release:
     """Gather the core and the plugins that a cluster selects."""
-    return release_of([_CORE, *(plugin.distribution for plugin in plugins)])
+    return release_of([CORE, *(plugin.distribution for plugin in plugins)])
 
 
 def release_of(names: Iterable[str]) -> Release:

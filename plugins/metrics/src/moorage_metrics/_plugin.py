@@ -1,15 +1,22 @@
-"""The hook, and the one exporter that outlasts every version of the cluster file."""
+"""The hooks, and the one exporter that outlasts every version of the cluster file."""
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 from moorage.plugin import Context, Event, hookimpl
+from moorage_metrics._settings import SCHEMA
 
 if TYPE_CHECKING:
     from moorage_metrics._exporter import Exporter
 
 _exporter: Exporter | None = None
+
+
+@hookimpl
+def moorage_settings_schema() -> Mapping[str, object]:
+    return SCHEMA
 
 
 @hookimpl
