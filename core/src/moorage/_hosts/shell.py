@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable
 from contextlib import closing, suppress
 from dataclasses import replace
+from typing import Protocol
 
 from moorage._hosts.render import render, secrets_line
 from moorage._model.commands import Command, Result
@@ -21,8 +22,16 @@ _POLL_S = 0.1
 _LINGER_S = 1.0
 
 
-def _ignore(_: object) -> None:
+def ignore(_: object) -> None:
     pass
+
+
+class _Running(Protocol):
+    """The half of a `Channel` that listens."""
+
+    def receive(self, timeout_s: float) -> tuple[bytes, bytes] | None: ...
+
+    def wait(self, timeout_s: float) -> int | None: ...
 
 
 class Shell:
@@ -37,9 +46,9 @@ class Shell:
         self.connection = connection
         self._wrap = wrap or (lambda command: command)
         self._cancel = cancel or threading.Event()
-        self.announce: Callable[[str], object] = _ignore
+        self.announce: Callable[[str], object] = ignore
         """Names the step that begins, in the progress display and the host's setup log."""
-        self.log: Sink = _ignore
+        self.log: Sink = ignore
         """A sink for output that belongs there too."""
 
     def run(
@@ -55,11 +64,8 @@ class Shell:
         Raises `CommandError` at the deadline, and `HostUnreachableError` if the connection fails.
         """
         out, err = bytearray(), bytearray()
-        with closing(self.connection.start(render(self._wrap(command)))) as channel:
-            feeder = _Feeder(channel, command)
-            code = self.follow(channel, stdout or out.extend, stderr or err.extend, timeout_s)
-        if feeder.error:
-            raise feeder.error
+        sinks = stdout or out.extend, stderr or err.extend
+        code = self._execute(self._wrap(command), *sinks, timeout_s)
         return Result(code, bytes(out), bytes(err))
 
     def check(self, command: Command, doing: str, *, timeout_s: float = 60) -> bytes:
@@ -91,7 +97,7 @@ class Shell:
         command = replace(command, script=script, secrets={}, terminal=True)
         return self.connection.start(render(self._wrap(command)), terminal)
 
-    def follow(self, channel: Channel, stdout: Sink, stderr: Sink, timeout_s: float | None) -> int:
+    def follow(self, channel: _Running, stdout: Sink, stderr: Sink, timeout_s: float | None) -> int:
         """Pass on a started command's output until it exits, and return its exit code."""
         started = time.monotonic()
         code: int | None = None
@@ -115,6 +121,14 @@ class Shell:
                 if data:
                     sink(data)
         assert code is not None
+        return code
+
+    def _execute(self, command: Command, out: Sink, err: Sink, timeout_s: float | None) -> int:
+        with closing(self.connection.start(render(command))) as channel:
+            feeder = _Feeder(channel, command)
+            code = self.follow(channel, out, err, timeout_s)
+        if feeder.error:
+            raise feeder.error
         return code
 
 

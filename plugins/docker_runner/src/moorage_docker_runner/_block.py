@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import shlex
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass
 from typing import Any
@@ -12,6 +13,8 @@ from moorage.plugin import ClusterConfig, NodeType, Problem, dns_label
 KEY = "docker"
 _TYPES = "available_node_types"
 _IMAGE_KEYS = ("image", "head_image", "worker_image")
+# The usual keys for detaching would hold back every Ctrl-P.
+_ON_A_TERMINAL = "-it -e TERM --detach-keys=ctrl-@,ctrl-_"
 
 
 def _text(description: str) -> dict[str, Any]:
@@ -79,6 +82,11 @@ class Settings:
             mounts=tuple(sorted(config.document["file_mounts"])),
             pull=block.get("pull_before_run", True),
         )
+
+    def entry(self, *, terminal: bool = False) -> str:
+        """Return shell text that runs its further arguments in the container."""
+        flags = _ON_A_TERMINAL if terminal else "-i"
+        return f"{self.program} exec {flags} {shlex.quote(self.name)}"
 
     @property
     def shape(self) -> dict[str, Any]:

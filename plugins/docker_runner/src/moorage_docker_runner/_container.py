@@ -178,7 +178,7 @@ class Container:
     def _settle(self, container: str, storage: Storage) -> str:
         """Return the user's real home. If it is as expected, let them write where they must."""
         program, host = self._engine.program, self._engine.host_name
-        result = self._engine.run(f"{program} exec {container} {storage.survey()}")
+        result = self._engine.run_inside(self._settings.entry(), storage.survey())
         if result.exit_code:
             log = self._engine.run(f"{program} logs --tail 10 {container} 2>&1").stdout
             words = log.decode(errors="replace").strip() or said(result)

@@ -48,6 +48,11 @@ class Engine:
         command = Command(script, secrets=secrets or {}, login=True, on_host=True)
         return self._shell.run(command, timeout_s=_TIMEOUT_S)
 
+    def run_inside(self, entry: str, script: str) -> Result:
+        """Go in as the setup's commands will, so that they can share the entry."""
+        command = Command(script, on_host=True, through=(entry,))
+        return self._shell.run(command, timeout_s=_TIMEOUT_S)
+
     def look(self, cluster: str, name: str, image: str) -> Sight:
         # Users who share a host may each have a cluster called `default`.
         program, owner = self.program, f"{cluster}-$UID"

@@ -2,16 +2,12 @@
 
 from __future__ import annotations
 
-import shlex
 from collections.abc import Generator
 from dataclasses import replace
 
 from moorage.plugin import Command, Context, Host, HostEnv, Node, NodeType, Shell, hookimpl
 from moorage_docker_runner._block import Settings
 from moorage_docker_runner._container import Container
-
-# The usual keys for detaching would hold back every Ctrl-P.
-_ON_A_TERMINAL = "-it -e TERM --detach-keys=ctrl-@,ctrl-_"
 
 
 class DockerRunner:
@@ -26,8 +22,7 @@ class DockerRunner:
         if command.on_host:
             return command
         settings = Settings.of(self._config, node_type, node.is_head)
-        flags = _ON_A_TERMINAL if command.terminal else "-i"
-        entry = f"{settings.program} exec {flags} {shlex.quote(settings.name)}"
+        entry = settings.entry(terminal=command.terminal)
         return replace(command, through=(entry, *command.through))
 
     @hookimpl
