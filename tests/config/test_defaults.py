@@ -42,7 +42,7 @@ def test_every_setting_arrives_and_survives_json(load):
     assert (config.timeouts, config.auth) == (Timeouts(start_s=60), {"ssh_port": 2222})
     assert (config.external_controller, config.token_auth) == (True, False)
     assert config.plugins == {"box_plugin": {}}
-    assert build_config(json.loads(json.dumps(config.document)), config.runners) == config
+    assert build_config(json.loads(json.dumps(config.document)), config.runners, {}) == config
 
 
 @pytest.mark.parametrize(
@@ -91,7 +91,7 @@ def test_a_provider_makes_node_types_from_the_file_as_overridden(load, mistakes)
 
     catalog = catalog_of(replace(CLOUD, defaults=defaults))
     text = "provider: {type: cloud}\nmin_workers: '2'\nmax_workers: 1\nsetup_commands: []\n"
-    loaded = load(text + "head_node: {}\n", catalog, overrides={("max_workers",): 3})
+    loaded = load(text + "head_node: {}\n", catalog, overrides={"max_workers": 3})
     host = loaded.config.node_types["host"]
     assert (host.min_workers, host.max_workers, loaded.config.head_node_type) == (2, 3, "host")
     assert loaded.config.document["setup_commands"] == []
@@ -100,11 +100,11 @@ def test_a_provider_makes_node_types_from_the_file_as_overridden(load, mistakes)
 
 
 def test_overrides_come_before_defaults_and_are_checked(load, mistakes):
-    options = {("cluster_name",): "other", ("max_workers",): 7, ("min_workers",): 3}
+    options = {"cluster_name": "other", "max_workers": 7, "min_workers": 3}
     config = load(SMALL, overrides=options).config
     worker = config.node_types["worker"]
     assert (config.name, worker.min_workers, worker.max_workers) == ("other", 3, 7)
-    [problem] = mistakes(SMALL + "max_workers: 1\n", overrides={("max_workers",): -1})
+    [problem] = mistakes(SMALL + "max_workers: 1\n", overrides={"max_workers": -1})
     assert (problem.line, problem.key) == (None, "max_workers")
     assert "An option set this" in problem.cause
 

@@ -129,6 +129,6 @@ def test_any_document_is_loaded_or_refused_and_never_changed(edits):
     with contextlib.suppress(ConfigError):
         config = load_config(document, _CATALOG).config
         stored = json.dumps(config.document, allow_nan=False)
-        assert build_config(json.loads(stored), config.runners) == config
+        assert build_config(json.loads(stored), config.runners, {}) == config
         assert config.head_node_type in config.node_types
     assert repr(document) == before

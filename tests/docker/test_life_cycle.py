@@ -25,6 +25,7 @@ def site(lab, add_shared_engine, registry, tmp_path_factory):
     home = tmp_path_factory.mktemp("laptop")
     (home / "project").mkdir()
     (home / "project/code").write_text("first")
+    (home / "token").write_text("s3cr3t $x\n")
     image = registry.push(version(1), "life:1")
     driver = Driver(
         home,
@@ -38,6 +39,7 @@ def site(lab, add_shared_engine, registry, tmp_path_factory):
             "auth": lab.auth(),
             "controller_wheels": str(wheel_folder("ssh_hosts", "docker_runner")),
             "docker": {"image": image, "container_name": "ray", "run_options": RAY_RUN_OPTIONS},
+            "env": {"KEY": {"from_file": "~/token"}, "STAGE": "a 'b'"},
             "idle_timeout_minutes": 0.05,
             "head_node_type": "head",
             "available_node_types": {
@@ -82,6 +84,13 @@ def test_work_adds_a_worker_in_a_container(site):
     site.job = HeldActor(site.driver, {"slot": 1})
     assert "ray::Holder" in site.worker.docker("top", "ray")
     assert setups(site.worker) == "1"
+
+
+def test_the_files_variables_and_secrets_reach_ray_and_no_argument_list(site):
+    for engine in (site.head, site.worker):
+        seen = engine.host.run("tr '\\0' '\\n' </proc/$(pgrep -x raylet)/environ", root=True)
+        assert {"KEY=s3cr3t $x", "STAGE=a 'b'"} <= {*seen.splitlines()}
+        assert "s3cr3t" not in engine.host.run("cat /proc/[0-9]*/cmdline 2>&-", check=False)
 
 
 def test_a_moved_tag_waits_for_running_work(site, registry):

@@ -29,6 +29,7 @@ from moorage.plugin import (
 )
 from moorage_docker_runner._provider import _engine
 from tests.lab.docker import Registry, tools_image
+from tests.support.doctor import examine
 from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.real
@@ -340,6 +341,24 @@ def test_what_cannot_run_says_why_and_leaves_nothing(view, engine, registry):
         with pytest.raises(BadRequestError, match=said):
             cluster.create()
         assert everything(engine) - before <= {"moorage-doomed"}
+
+
+def test_doctor_finds_a_wrong_image_or_size_and_pulls_nothing(engine, registry):
+    def examined(image, cpus=1):
+        types = {"head": {"resources": {"CPU": cpus, "memory": GIB}}}
+        file = {"provider": {"type": "docker"}, "available_node_types": types}
+        found = examine(file | {"docker": {"image": image}})
+        return found[f"image {image}"], found["sizes"]
+
+    remote = registry.push(tools_image().derive(files={"/far": ""}), "far:1")
+    before = everything(engine)
+    assert examined(tools_image().name)[0] == "ok: the engine has it"
+    assert "`up` will pull it" in examined(remote)[0]
+    image, sizes = examined(f"{registry.address}/none:1", cpus=4096)
+    assert image.startswith("failed: The image")
+    assert sizes.startswith("failed: The node type 'head' needs CPU 4096")
+    assert everything(engine) == before
+    assert "far" not in engine.docker("images")
 
 
 @contextmanager

@@ -8,6 +8,7 @@ from moorage import MoorageError
 from moorage.plugin import tags
 from tests.kubernetes.world import NEVER_RUN, pod
 from tests.lab.namespace import RBAC
+from tests.support.doctor import failures
 from tests.support.driver import Driver
 
 pytestmark = pytest.mark.real
@@ -88,6 +89,18 @@ def test_a_missing_right_names_the_verb_and_the_resource(world, namespace, tmp_p
     assert refused["verb"] in said
     assert refused["objectRef"]["resource"] in said
     assert namespace.contents() == before
+
+
+def test_doctor_names_the_missing_rights_and_makes_nothing(world, namespace):
+    before = namespace.contents()
+    assert not failures(world.write(WORKER, provider={"services": [service("ours")]}).file)
+    assert namespace.contents() == before
+    world.log_in(READ_PODS)
+    found = failures(world.write(WORKER).file)
+    assert "you may not: create, patch, delete pods; get, create pods/exec" in found["rights"]
+    world.log_in()
+    found = failures(world.write(WORKER, provider={"controller_service_account": "absent"}).file)
+    assert list(found) == ["controller's account"]
 
 
 def test_a_listing_pages_past_a_thousand_pods_and_keeps_groups_whole(world, namespace):

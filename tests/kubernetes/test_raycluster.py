@@ -110,7 +110,7 @@ def test_what_has_no_counterpart_is_named(load):
 def test_other_documents_and_the_heads_service_are_made_under_the_name_in_use(load):
     settings = {"kind": "ConfigMap", "metadata": {"name": "settings"}}
     manifest = cluster(head={"serviceType": "NodePort"})
-    config = load(settings, manifest, overrides={("cluster_name",): "other"}).config
+    config = load(settings, manifest, overrides={"cluster_name": "other"}).config
     first, service = users_objects(config)
     assert first == settings
     assert (service["metadata"]["name"], service["spec"]["type"]) == ("other-head-svc", "NodePort")

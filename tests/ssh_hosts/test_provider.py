@@ -23,6 +23,7 @@ from moorage.plugin import (
 from moorage_ssh_hosts import _fleet, _plugin
 from moorage_ssh_hosts._provider import SshHosts
 from tests.lab.network import BACK
+from tests.support.doctor import examine
 from tests.support.driver import Driver
 from tests.support.waiting import eventually
 
@@ -123,6 +124,22 @@ def test_of_two_clusters_called_default_only_one_gets_a_host(view, add_host):
     assert "claimed by" in warning
     assert (shared.home / ".ssh/authorized_keys").read_text() == before
     assert clusters[won].states() == {"w": "running"}
+
+
+def test_doctor_tries_each_host_and_leaves_no_trace(view, add_host, lab):
+    head, free, taken, dead = (add_host() for _ in range(4))
+    view(add_host().name, taken.name).create("w")
+    lab.remove_host(dead)
+    workers = [free.name, taken.name, dead.address]
+    provider = {"type": "local", "head_ip": head.name, "worker_ips": workers}
+    before = [sorted(host.home.rglob("*")) for host in (head, free)]
+
+    found = examine({"provider": provider, "auth": lab.auth()})
+
+    assert found[f"host {head.name}"] == found[f"host {free.name}"] == "ok: it answers, and is free"
+    assert "is claimed by" in found[f"host {taken.name}"]
+    assert found[f"host {dead.address}"].startswith("failed")
+    assert [sorted(host.home.rglob("*")) for host in (head, free)] == before
 
 
 def test_a_dead_host_is_reported_and_the_others_go_on(view, add_host, monkeypatch):

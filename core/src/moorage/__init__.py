@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from moorage._launcher.results import (
         Change,
         ControllerStatus,
+        Finding,
         Forecast,
         NodeStatus,
         RenderedHost,
@@ -30,6 +31,7 @@ __all__ = [
     "ConfigError",
     "ControllerStatus",
     "Event",
+    "Finding",
     "Forecast",
     "Leftover",
     "MoorageError",

@@ -11,6 +11,10 @@ from tests.azure.fake.routes import TYPES, is_under, name_of
 OWNER = "the-owner"
 TOKEN = "a-secret-token-for-"
 CONTRIBUTOR = "b24988ac-6180-42a0-ab88-20f7382dd24c"
+CONTRIBUTOR_RIGHTS = {
+    "actions": ["*"],
+    "notActions": ["Microsoft.Authorization/*/Delete", "Microsoft.Authorization/*/Write"],
+}
 
 
 class Identities(Collection):
@@ -62,6 +66,11 @@ def _grant(role):
 class Gate:
     def __init__(self, azure):
         self._azure = azure
+        self.rights = [{"actions": ["*"], "notActions": []}]
+        """What the caller is told that they may do, role by role."""
+
+    def handlers(self):
+        return {"permissions.list": lambda request: self._azure.page(request, self.rights)}
 
     def variables(self, caller=OWNER):
         """Return what leads azure-identity here. `caller` may name a VM or an identity."""

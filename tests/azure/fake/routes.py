@@ -15,6 +15,7 @@ TYPES = {
     "nats": "Microsoft.Network/natGateways",
     "identities": "Microsoft.ManagedIdentity/userAssignedIdentities",
     "roles": "Microsoft.Authorization/roleAssignments",
+    "permissions": "Microsoft.Authorization/permissions",
     "tags": "Microsoft.Resources/tags",
     "groups": "Microsoft.Resources/resourceGroups",
     "resources": "Microsoft.Resources/resources",

@@ -54,7 +54,7 @@ class FakeAzure:
             each.kind: each for each in vars(self).values() if hasattr(each, "kind")
         }
 
-        parts = (*self.collections.values(), self.operations)
+        parts = (*self.collections.values(), self.operations, self.gate)
         self._handlers = {name: run for part in parts for name, run in part.handlers().items()}
         self._buckets = rules.Buckets(clock)
         self._uses, self._users = {}, defaultdict(set)

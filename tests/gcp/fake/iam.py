@@ -27,6 +27,8 @@ class Iam:
             "iam.serviceAccounts.setIamPolicy": lambda request, resource: self._replace(
                 self._policy_of(resource), request
             ),
+            "iam.serviceAccounts.testIamPermissions": self._test_permissions,
+            "cloudresourcemanager.projects.testIamPermissions": self._test_permissions,
             "cloudresourcemanager.projects.get": self._get_project,
             "cloudresourcemanager.projects.getIamPolicy": self._get_policy,
             "cloudresourcemanager.projects.setIamPolicy": lambda request, resource: self._replace(
@@ -68,6 +70,10 @@ class Iam:
         if any(email.startswith(f"{wanted}@") for email in self.accounts):
             raise errors.refusal("iam", 409, f"Service account {wanted} already exists.")
         return self._get_account(request, self.add_account(wanted))
+
+    def _test_permissions(self, request, resource):
+        held = [name for name in request.body["permissions"] if name not in self._project.denied]
+        return {"permissions": held} if held else {}
 
     def _get_project(self, request, **path):
         if "name" in path:

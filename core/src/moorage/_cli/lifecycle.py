@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import shlex
 import signal
 import sys
 import threading
@@ -75,7 +74,7 @@ def up(
         confirm=call.confirmer(f"For the cluster {name}, `up` will:", yes=yes),
     )
     call.progress.finish()
-    which = shlex.join([call.file, *(["-n", call.cluster_name] if call.cluster_name else [])])
+    which = call.arguments
     line(f"{name} is up." if changes else f"{name} is up. There was nothing to change.")
     if any(
         change.action in ("create", "set up") and "head" in change.subject for change in changes

@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from moorage._cli import lifecycle, offline, reporting, running, transfer
+from moorage._cli import lifecycle, offline, reporting, running, starting, transfer
 from moorage._cli.text import error_line, leave_interrupted_line, warning_line
 from moorage._controller.garbage import collect_rarely
 from moorage._hooks.catalog import installed
@@ -16,6 +16,7 @@ from moorage._model.errors import ConfigError, MoorageError, explain
 from moorage._model.extensions import CliCommand
 
 _SECTIONS: dict[str, list[click.Command]] = {
+    "Get ready": starting.COMMANDS,
     "Start and stop": lifecycle.COMMANDS,
     "Run work": running.COMMANDS,
     "Copy files": transfer.COMMANDS,

@@ -7,16 +7,24 @@ from typing import Any
 
 import click
 
-from moorage._cli.options import Invocation, cluster_command, json_option
+from moorage._cli.options import (
+    FILE,
+    Invocation,
+    cluster_command,
+    json_option,
+    overrides_of,
+    set_option,
+)
 from moorage._cli.text import error_line, line, print_json, warning_line
 from moorage._hooks.catalog import installed
 from moorage._model.errors import ConfigError, MoorageError, Problem
 
 
 @click.command("validate")
-@click.argument("files", nargs=-1, required=True)
+@click.argument("files", nargs=-1, required=True, type=FILE)
+@set_option
 @json_option
-def validate(files: tuple[str, ...], as_json: bool) -> None:
+def validate(files: tuple[str, ...], settings: tuple[str, ...], as_json: bool) -> None:
     """Check cluster files, and report all of their mistakes.
 
     It exits with 0 if all are usable, and otherwise with 2.
@@ -29,7 +37,7 @@ def validate(files: tuple[str, ...], as_json: bool) -> None:
     results = []
     for file in files:
         try:
-            problems = Cluster(file).validate()
+            problems = Cluster(file, overrides=overrides_of(settings)).validate()
         except ConfigError as error:
             problems = error.problems
         except MoorageError as error:
@@ -49,8 +57,25 @@ def _entry(problem: Problem) -> dict[str, Any]:
     return {name: getattr(problem, name) for name in ("line", "key", "cause", "fix", "warning")}
 
 
+def _node_types(context: click.Context, _parameter: object, begun: str) -> list[str]:
+    from moorage import Cluster
+
+    try:
+        # While an option waits for its value, click leaves the arguments unassigned.
+        names = Cluster(context.params.get("file") or "".join(context.args[:1])).config.node_types
+    except MoorageError:
+        return []
+    return [name for name in names if name.startswith(begun)]
+
+
 @cluster_command("render")
-@click.option("-t", "--node-type", required=True, help="A key of available_node_types.")
+@click.option(
+    "-t",
+    "--node-type",
+    required=True,
+    shell_complete=_node_types,
+    help="A key of available_node_types.",
+)
 @json_option
 def render(call: Invocation, node_type: str, as_json: bool) -> None:
     """Show a new node's resources, labels, variables and commands.

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import os
+import shlex
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -12,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from moorage._cli.progress import Progress
-from moorage._cli.text import line
+from moorage._cli.text import line, plain
 from moorage._model.errors import MoorageError
 
 if TYPE_CHECKING:
@@ -20,6 +21,16 @@ if TYPE_CHECKING:
 
 Handler = Callable[..., Any]
 
+# For the shell's completion alone, since reading a file gives better errors than click's.
+FILE = click.Path(readable=False)
+
+set_option = click.option(
+    "--set",
+    "settings",
+    metavar="KEY=VALUE",
+    multiple=True,
+    help="Override a key of the file, as in provider.region=west. null removes it.",
+)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 yes_option = click.option("-y", "--yes", is_flag=True, help="Do not ask first.")
 node_option = click.option(
@@ -58,15 +69,25 @@ class Invocation:
 
     file: str
     cluster_name: str | None
+    settings: tuple[str, ...]
     verbose: bool
     progress: Progress
+
+    @property
+    def arguments(self) -> str:
+        """What makes another command act on the same cluster."""
+        name = ["-n", self.cluster_name] if self.cluster_name else []
+        settings = (word for setting in self.settings for word in ("--set", setting))
+        return shlex.join([self.file, *name, *settings])
 
     def open(self, **overrides: object) -> Cluster:
         from moorage import Cluster
 
         given = {"cluster_name": self.cluster_name, **overrides}
         given = {key: value for key, value in given.items() if value is not None}
-        return Cluster(self.file, overrides=given, on_event=self.progress)
+        return Cluster(
+            self.file, overrides=overrides_of(self.settings) | given, on_event=self.progress
+        )
 
     def confirmer(self, title: str, *, yes: bool) -> Callable[[Sequence[Change]], bool]:
         def confirm(changes: Sequence[Change]) -> bool:
@@ -77,6 +98,19 @@ class Invocation:
             return yes or agreed("Go ahead?")
 
         return confirm
+
+
+def overrides_of(settings: Sequence[str]) -> dict[str, object]:
+    from moorage._config.overrides import parse_setting
+
+    overrides: dict[str, object] = {}
+    try:
+        for key, value in map(parse_setting, settings):
+            overrides.pop(key, None)  # They apply in order, so a repeat moves to the end.
+            overrides[key] = value
+    except MoorageError as error:
+        raise click.BadParameter(plain(f"{error.cause} {error.fix}"), param_hint="--set") from None
+    return overrides
 
 
 def agreed(question: str) -> bool:
@@ -90,7 +124,7 @@ def agreed(question: str) -> bool:
         raise MoorageError("Nothing was changed.", "Pass -y to go ahead without asking.") from None
 
 
-def cluster_command(name: str, *, stamped: bool = False, **settings: Any) -> Callable[..., Any]:
+def cluster_command(name: str, *, stamped: bool = False, **attributes: Any) -> Callable[..., Any]:
     """Make a command whose first argument is a cluster file, given to it as an `Invocation`."""
 
     def decorate(handler: Handler) -> click.Command:
@@ -98,6 +132,7 @@ def cluster_command(name: str, *, stamped: bool = False, **settings: Any) -> Cal
         def run(
             file: str,
             cluster_name: str | None,
+            settings: tuple[str, ...],
             verbose: int,
             log_style: str,
             log_color: str,
@@ -110,15 +145,17 @@ def cluster_command(name: str, *, stamped: bool = False, **settings: Any) -> Cal
             live = sys.stderr.isatty() and log_style != "record" and not stamped
             progress = Progress(live=live, verbose=verbose > 0, stamped=stamped)
             try:
-                code = handler(Invocation(file, cluster_name, verbose > 0, progress), **options)
+                call = Invocation(file, cluster_name, settings, verbose > 0, progress)
+                code = handler(call, **options)
             except BaseException:
                 progress.finish(failed=True)
                 raise
             progress.finish()
             context.exit(code or 0)
 
-        command: click.Command = click.command(name, **settings)(run)
-        command.params = [click.Argument(["file"]), *command.params, *_common_options()]
+        command: click.Command = click.command(name, **attributes)(set_option(run))
+        file = click.Argument(["file"], type=FILE)
+        command.params = [file, *command.params[1:], command.params[0], *_common_options()]
         return command
 
     return decorate

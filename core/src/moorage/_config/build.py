@@ -8,7 +8,9 @@ from typing import Any
 from moorage._model.config import ClusterConfig, Mount, NodeType, Timeouts
 
 
-def build_config(document: Mapping[str, Any], runners: tuple[str, ...]) -> ClusterConfig:
+def build_config(
+    document: Mapping[str, Any], runners: tuple[str, ...], secrets: Mapping[str, str]
+) -> ClusterConfig:
     """Make the config of a `ClusterConfig.document`, which has its defaults already."""
     idle_timeout_s = document["idle_timeout_minutes"] * 60
     return ClusterConfig(
@@ -27,6 +29,8 @@ def build_config(document: Mapping[str, Any], runners: tuple[str, ...]) -> Clust
         token_auth=document["auth_mode"] == "token",
         external_controller=document["controller"] == "external",
         file_mounts=tuple(Mount(*pair) for pair in document["file_mounts"].items()),
+        env={name: v for name, v in document["env"].items() if isinstance(v, str)},
+        secrets=dict(secrets),
         runners=tuple(runners),
         plugins=document["plugins"],
         document=document,

@@ -51,6 +51,11 @@ def schema_with(keys: Iterable[str]) -> dict[str, Any]:
     return schema
 
 
+def provider_schema(provider: Provider) -> dict[str, Any]:
+    properties = {**provider.schema.get("properties", {}), "type": {"type": "string"}}
+    return {**provider.schema, "properties": properties}
+
+
 def places_of_keys(provider: Provider | None, catalog: Catalog) -> Places:
     top = _schema()["properties"]
     blocks: dict[str, Mapping[str, Any]] = {key: top[key] for key in ("auth", "timeouts")}

@@ -12,8 +12,10 @@ from typing import Any
 from moorage._config import core_keys, limits, retired, schemas, selection
 from moorage._config.build import build_config
 from moorage._config.draft import TYPES, Draft
+from moorage._config.env import read_secrets
 from moorage._config.formats import cluster_document
 from moorage._config.local_paths import resolve_local_paths
+from moorage._config.overrides import apply_overrides
 from moorage._config.source import Source
 from moorage._config.tree import Written, from_python
 from moorage._config.values import check_values
@@ -39,16 +41,17 @@ def load_config(
     source: str | os.PathLike[str] | Mapping[str, Any],
     catalog: Catalog,
     *,
-    overrides: Mapping[tuple[str, ...], Any] = MappingProxyType({}),
+    overrides: Mapping[str, Any] = MappingProxyType({}),
     launching: bool = False,
 ) -> Loaded:
     """Read and check a cluster file, or raise `ConfigError` with every mistake in line order.
 
-    `overrides` replace values of the file as written. With `launching`, local paths must exist.
+    `overrides` replace values by their dotted paths. With `launching`, local paths and secrets
+    must exist.
     """
     written = Source.read(source)
     draft = Draft(written, cluster_document(written, catalog))
-    _override(draft, overrides)
+    apply_overrides(draft, overrides)
     check_values(draft, draft.document)
     core_keys.refuse_blank_name(draft)
 
@@ -74,10 +77,11 @@ def load_config(
     core_keys.fill_defaults(draft.document)
     core_keys.check_core_keys(draft, provider)
     resolve_local_paths(draft, launching=launching)
+    secrets = read_secrets(draft, launching=launching)
 
     if not (owner and provider and draft.node_types and "provider" in draft.document):
         draft.finish()
-    config = build_config(draft.document, tuple(runner.name for _, runner in runners))
+    config = build_config(draft.document, tuple(runner.name for _, runner in runners), secrets)
     if owner and provider and _fit_for_plugins(draft):
         _run_check(draft, owner, provider, config)
         for plugin, runner in runners:
@@ -85,30 +89,11 @@ def load_config(
     return Loaded(config, draft.finish(), written)
 
 
-def _override(draft: Draft, overrides: Mapping[tuple[str, ...], Any]) -> None:
-    for path, value in overrides.items():
-        holder = draft.document
-        for key in path[:-1]:
-            if holder.get(key) is None:
-                holder[key] = {}
-            holder = holder[key]
-            if not isinstance(holder, dict):
-                draft.error(
-                    path, f"This cannot be set, since {key} is not a map.", "Check the key."
-                )
-                break
-        else:
-            holder[path[-1]] = from_python(value, path).plain()
-            draft.source.overridden.add(path)
-
-
 def _ask_provider(
     draft: Draft, owner: Plugin, provider: Provider, schema: Mapping[str, Any], places: Places
 ) -> dict[str, Any] | None:
     """Check the provider's block, and return its defaults, or None if they cannot be known."""
-    properties = {**provider.schema.get("properties", {}), "type": {"type": "string"}}
-    block_schema = {**provider.schema, "properties": properties}
-    selection.check_block(draft, owner, ("provider",), block_schema, places)
+    selection.check_block(draft, owner, ("provider",), core_keys.provider_schema(provider), places)
     draft.sweep()
 
     def checked_defaults() -> dict[str, Any]:

@@ -29,7 +29,7 @@ def resolve_local_paths(draft: Draft, *, launching: bool) -> None:
     for key, (noun, exists) in keys.items():
         if (written := walk_to(draft.document, key)) is None:
             continue
-        path = _absolute(written, os.path.dirname(draft.source.file))
+        path = absolute(written, draft.source.file)
         walk_to(draft.document, key[:-1])[key[-1]] = path
         if "\n" in written.strip() or "PRIVATE KEY" in written:
             draft.error(key, "This must be a path, not a file's contents.", "Give the file's path.")
@@ -38,13 +38,13 @@ def resolve_local_paths(draft: Draft, *, launching: bool) -> None:
             draft.report(Problem(key, cause, "Create it, or correct the path.", not launching))
 
 
-def _absolute(written: str, file_folder: str) -> str:
+def absolute(written: str, cluster_file: str) -> str:
     path = os.path.expanduser(written)
-    beside_file = os.path.join(file_folder, path)
+    beside_file = os.path.join(os.path.dirname(cluster_file), path)
     if not os.path.exists(path) and os.path.exists(beside_file):
         path = beside_file
     # After a link, ".." leads to the parent of the link's target.
-    absolute = os.path.realpath(path) if ".." in path.split("/") else os.path.abspath(path)
+    whole = os.path.realpath(path) if ".." in path.split("/") else os.path.abspath(path)
     # To rsync, all of these endings mean the folder's contents.
     means_contents = written.rpartition("/")[2] in ("", ".", "..")
-    return os.path.join(absolute, "") if means_contents else absolute
+    return os.path.join(whole, "") if means_contents else whole

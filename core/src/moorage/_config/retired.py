@@ -49,9 +49,9 @@ def place_minimum(draft: Draft, *, types_from_provider: bool) -> None:
     minimum = draft.document.pop("min_workers")
     head = draft.document.get("head_node_type")
     workers = [name for name in draft.node_types if name != head] or list(draft.node_types)
-    if ("min_workers",) in draft.source.overridden and len(workers) == 1:
+    if (option := draft.source.overridden.get(("min_workers",))) and len(workers) == 1:
         draft.node_types[workers[0]]["min_workers"] = minimum
-        draft.source.overridden.add((TYPES, workers[0], "min_workers"))
+        draft.source.overridden[TYPES, workers[0], "min_workers"] = option
     elif draft.node_types:
         cause = "This has no effect at the top level, since it names no node type."
         draft.warn(("min_workers",), cause, "Set min_workers in a node type.")
@@ -80,5 +80,5 @@ def _convert(draft: Draft, defaults: Mapping[str, Any]) -> None:
 
 def _trace(draft: Draft, path: tuple[str, ...], key: str) -> None:
     draft.source.origins[path] = draft.source.origin((key,))
-    if (key,) in draft.source.overridden:
-        draft.source.overridden.add(path)
+    if option := draft.source.overridden.get((key,)):
+        draft.source.overridden[path] = option

@@ -28,7 +28,7 @@ def find_provider(draft: Draft, catalog: Catalog) -> tuple[Plugin, Provider] | N
         return None
     if owner and provider:
         return owner, provider
-    draft.error(path, *_absent(catalog, "provider", name, catalog.names(Provider)))
+    draft.error(path, *why_unknown(catalog, "provider", name, catalog.names(Provider)))
     return None
 
 
@@ -45,7 +45,9 @@ def check_named_plugins(draft: Draft, catalog: Catalog, places: Places) -> None:
             draft.error(path, error.cause, error.fix)
             continue
         if plugin is None or plugin.error:
-            draft.error(path, *_absent(catalog, "plugin", name, [p.name for p in catalog.plugins]))
+            draft.error(
+                path, *why_unknown(catalog, "plugin", name, [p.name for p in catalog.plugins])
+            )
         else:
             check_block(draft, plugin, ("plugins", name), plugin.settings_schema, places)
 
@@ -105,7 +107,7 @@ def _turn_on(
         return None
     if not owner or not runner:
         if wanted:
-            draft.error(wanted[0], *_absent(catalog, "key", key, []))
+            draft.error(wanted[0], *why_unknown(catalog, "key", key, []))
         return None
     for path in paths:
         schema = runner.schema if len(path) == 1 else runner.node_type_schema
@@ -121,7 +123,7 @@ def _turn_on(
     return owner, runner
 
 
-def _absent(
+def why_unknown(
     catalog: Catalog, kind: suggestions.Kind, name: str, installed: list[str]
 ) -> tuple[str, str]:
     if known := suggestions.why_absent(catalog, kind, name):

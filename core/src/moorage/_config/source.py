@@ -22,7 +22,8 @@ class Source:
     """What parsing found, with paths that start with the index of a document."""
     origins: dict[KeyPath, KeyPath] = field(default_factory=lambda: {(): (0,)})
     """For paths in the cluster file, where they were written."""
-    overridden: set[KeyPath] = field(default_factory=set)
+    overridden: dict[KeyPath, Written] = field(default_factory=dict)
+    """The values that options have set."""
 
     @classmethod
     def read(cls, source: str | os.PathLike[str] | Mapping[str, Any]) -> Source:
@@ -41,14 +42,14 @@ class Source:
 
     def spelling(self, path: KeyPath, value: object) -> str | None:
         """Return how the file spells `value`, if it has that value at the path."""
-        written = self.root.trail(self.origin(path))[-1]
+        written = self._option_at(path) or self.root.trail(self.origin(path))[-1]
         return written.text if written.value == value else None
 
     def locate(self, problem: Problem) -> Problem:
         """Give a problem its file, its line, and its key as the file has it."""
         if problem.file:
             return problem
-        if problem.path in self.overridden:
+        if self._option_at(tuple(problem.path)):
             cause = f"{problem.cause} (An option set this value, not the file.)"
             return replace(problem, cause=cause, file=self.file)
         return self.locate_original(replace(problem, path=self.origin(tuple(problem.path))))
@@ -57,6 +58,16 @@ class Source:
         """As `locate`, for a path that starts with the index of a document."""
         line = problem.line or self.root.trail(problem.path)[-1].line or self.root.value[0].line
         return replace(problem, path=problem.path[1:], file=self.file, line=line)
+
+    def _option_at(self, path: KeyPath) -> Written | None:
+        for size in range(len(path), 0, -1):
+            if written := self.overridden.get(path[:size]):
+                return written.trail(path[size:])[-1]
+        # A misspelt key on the way to a value is the option's too.
+        trail = self.root.trail(self.origin(path))
+        if len(trail) <= len(self.origin(path)):
+            return next((w for at, w in self.overridden.items() if at[: len(path)] == path), None)
+        return None
 
 
 _EMPTY = ("The file is empty.", "Check the path, and that the file was saved.")

@@ -42,7 +42,9 @@ def _check_text(draft: Draft, text: str, path: KeyPath, *, shell: bool) -> None:
         found = pattern.search(text)
         if not found or re.search(r"\s", pattern.sub("", text).strip()):
             continue
-        if pattern is _PLACEHOLDER:
+        if path[:1] == ("env",) and len(path) == 2:
+            _check_variable(draft, found[0], path)
+        elif pattern is _PLACEHOLDER:
             draft.reject(path, f"{found[0]} is a placeholder.", "Replace it with your own value.")
         elif pattern is _VARIABLE and "node_config" in path:
             draft.warn(
@@ -53,3 +55,11 @@ def _check_text(draft: Draft, text: str, path: KeyPath, *, shell: bool) -> None:
         return
     if found := _SURE_PLACEHOLDER.search(text):
         draft.warn(path, f"{found[0]} looks like a placeholder.", "If it is one, fill it in.")
+
+
+def _check_variable(draft: Draft, found: str, path: KeyPath) -> None:
+    if found.startswith("$"):
+        fix = f"To take it from this machine, write {{from_env: {found[2:-1]}}}."
+        draft.reject(path, f"{found} is not expanded.", fix)
+    else:  # A program may well want <eos> or {{name}}.
+        draft.warn(path, f"{found} looks like a placeholder.", "If it is one, fill it in.")

@@ -44,6 +44,8 @@ _BOUNDS = {
 def closest(word: str, known: Iterable[str]) -> str | None:
     by_folded = {name.lower(): name for name in known}
     found = difflib.get_close_matches(word[:200].lower(), by_folded, n=1, cutoff=0.72)
+    # In a short word, two swapped letters are too much for that measure.
+    found = found or [name for name in by_folded if sorted(name) == sorted(word[:200].lower())]
     return by_folded[found[0]] if found else None
 
 

@@ -36,6 +36,7 @@ class Bundle:
     creator: str
     state_dir: str | None = None
     """The user's own state folder, where the head is on the user's machine."""
+    secrets: Mapping[str, str] = field(default_factory=dict, repr=False)
 
     @property
     def file_name(self) -> str:

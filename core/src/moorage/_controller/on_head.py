@@ -49,7 +49,9 @@ def bundle_paths(folder: Path) -> list[Path]:
 
 def hooks_for(bundle: Bundle, folder: Path, events: Events) -> Hooks:
     mounts = tuple(Mount(m.target, os.path.expanduser(m.source)) for m in bundle.mounts)
-    config = replace(build_config(bundle.document, bundle.runners), file_mounts=mounts)
+    events.mask.learn(bundle.secrets.values())
+    config = build_config(bundle.document, bundle.runners, bundle.secrets)
+    config = replace(config, file_mounts=mounts)
     state_dir = Path(bundle.state_dir) if bundle.state_dir else folder
     ssh = SshAccess(
         config.auth, state_dir, cluster_key=folder / names.KEY, extra_public_keys=bundle.public_keys

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 MASK = "********"
 
 # Masking a shorter value would garble ordinary text and so give the value away.
-_SHORTEST = 4
+SHORTEST = 4
 
 
 class Masker:
@@ -20,7 +20,7 @@ class Masker:
         # Logs are masked line by line, so each line of a secret is a secret.
         lines = {line.strip() for secret in secrets if secret for line in secret.splitlines()}
         with self._lock:
-            known = {line for line in lines if len(line) >= _SHORTEST}.union(self._secrets)
+            known = {line for line in lines if len(line) >= SHORTEST}.union(self._secrets)
             self._secrets = tuple(sorted(known, key=len, reverse=True))
 
     def __call__(self, text: str) -> str:

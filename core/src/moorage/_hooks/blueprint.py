@@ -113,6 +113,8 @@ class Blueprint:
             recipe = self.config.recipe(node_type, head=head)
             resources = conventions.plain_numbers(node_type.resources)
             start = [recipe.start, resources, dict(node_type.labels), self.config.token_auth]
+            # Of secrets, only the names: from a digest in a tag, a value could be guessed.
+            start.append([self.config.env, sorted(self.config.document.get("env", ()))])
             self._fingerprints[key] = Fingerprint(
                 launch=digest(dict(self._machine_settings(node_type, head))),
                 initialization=digest(recipe.initialization),

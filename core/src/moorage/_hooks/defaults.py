@@ -32,12 +32,15 @@ def moorage_node_name(context: Context, node_type: NodeType, head: bool, unique:
 
 
 @hookimpl
-def moorage_build_env(node: Node, host: Host, node_type: NodeType, machine: Machine) -> HostEnv:
+def moorage_build_env(
+    context: Context, node: Node, host: Host, node_type: NodeType, machine: Machine
+) -> HostEnv:
     resources = {**machine.resources, **node_type.resources}
     if "CPU" in resources:
         resources["CPU"] = math.ceil(resources["CPU"])  # Ray does not start with a fraction.
     variables = conventions.identity_variables(node, host, node_type.name, machine.machine_type)
-    return HostEnv(resources, dict(node_type.labels), variables)
+    config = context.config
+    return HostEnv(resources, dict(node_type.labels), {**variables, **config.env}, config.secrets)
 
 
 @hookimpl

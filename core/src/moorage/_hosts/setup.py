@@ -9,6 +9,7 @@ from concurrent.futures import Executor
 from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from moorage._events.bus import Events
 from moorage._hooks.blueprint import Blueprint
@@ -199,7 +200,8 @@ class _HostSetup:
     def _run_stage(self, stage: str) -> bool:
         steps = self._target.steps(stage, self._shop.link)
         for number, command in enumerate(steps, 1):
-            self._announce(f"{stage} command {number}/{len(steps)}: {command.script}")
+            step = f"{stage} command {number}/{len(steps)}: {command.script}"
+            self._announce(step, stage=stage, command=command.script)
             try:
                 code: int | None = self._target.shell.run(
                     command,
@@ -220,10 +222,11 @@ class _HostSetup:
                 )
         return bool(steps)
 
-    def _announce(self, step: str) -> None:
+    def _announce(self, step: str, **details: Any) -> None:
         self._log.heading(step)
         target = self._target
-        self._shop.events.emit("setup-step", step, node=target.node.name, host=target.host.index)
+        node, host = target.node.name, target.host.index
+        self._shop.events.emit("setup-step", step, node=node, host=host, **details)
 
     def _output(self, line: str) -> None:
         target = self._target

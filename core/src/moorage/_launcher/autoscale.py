@@ -108,7 +108,7 @@ class _FileSource:
         ):
             raise MoorageError("The file now names another cluster or provider.")
         mounts = scan(config.file_mounts, Filters.of(config), contents=True)
-        version = (config.document, mounts.digest)
+        version = (config.document, config.secrets, mounts.digest)
         if version == self._version:
             return
         context = replace(session.hooks.context, config=config)

@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, BinaryIO, Literal
+from typing import Any, BinaryIO, Concatenate, Literal, ParamSpec, TypeVar
 
 from moorage._config.load import Loaded, load_config
 from moorage._events.bus import Events
 from moorage._hooks.catalog import installed
-from moorage._launcher.results import Change, Forecast, RenderedNode, Status
+from moorage._launcher.results import Change, Finding, Forecast, RenderedNode, Status
 from moorage._launcher.session import Session
 from moorage._launcher.targets import choose
 from moorage._model.config import ClusterConfig
@@ -23,6 +24,25 @@ from moorage._model.nodes import Leftover, NodeState
 
 _Path = str | os.PathLike[str]
 _Confirm = Callable[[Sequence[Change]], bool]
+_P = ParamSpec("_P")
+_T = TypeVar("_T")
+
+
+def _masked(
+    method: Callable[Concatenate[Cluster, _P], _T],
+) -> Callable[Concatenate[Cluster, _P], _T]:
+    """An error may quote a host's output, or a plugin's words."""
+
+    @functools.wraps(method)
+    def call(self: Cluster, /, *arguments: _P.args, **options: _P.kwargs) -> _T:
+        try:
+            return method(self, *arguments, **options)
+        except MoorageError as error:
+            mask = self._session.events.mask
+            error.args = error.cause, error.fix = mask(error.cause), mask(error.fix)
+            raise
+
+    return call
 
 
 class Cluster:
@@ -41,12 +61,11 @@ class Cluster:
     ) -> None:
         """Read and check a cluster file, or raise `ConfigError` with all of its mistakes.
 
-        `overrides` replace top-level keys. `on_event` is told of progress and warnings.
+        `overrides` replace values by their paths, such as `provider.region`, and None removes one.
+        `on_event` is told of progress and warnings.
         """
         self._file = file
-        self._overrides: dict[tuple[str, ...], Any] = {
-            (key,): value for key, value in (overrides or {}).items()
-        }
+        self._overrides = dict(overrides or {})
         self._loaded = self._load()
         events = Events([on_event] if on_event else [])
         self._session = Session.open(self._loaded.config, installed(), events)
@@ -64,17 +83,27 @@ class Cluster:
     def config(self) -> ClusterConfig:
         return self._session.config
 
+    @_masked
     def validate(self) -> tuple[Problem, ...]:
         """Put every node type through the plugins' hooks, offline, and return the warnings."""
         self._session.offline.complete()
         return self._loaded.warnings
 
+    @_masked
+    def doctor(self) -> list[Finding]:
+        """Check the credentials, rights, keys and mounts that `up` needs, and create nothing."""
+        from moorage._launcher.doctor import doctor
+
+        return doctor(self._session, lambda: self._load(launching=True))
+
+    @_masked
     def render(self, node_type: str) -> RenderedNode:
         """Return what a new node of this type would get, offline and with secrets masked."""
         from moorage._launcher.forecast import render_node
 
         return render_node(self._session, node_type)
 
+    @_masked
     def plan(self, demand: _Path | None = None, *, offline: bool = False) -> Forecast:
         """Plan for the live cluster, or `offline` for an empty one, plus a demand file's work."""
         from moorage._config.demand_file import load_demand
@@ -82,6 +111,7 @@ class Cluster:
 
         return forecast(self._session, load_demand(demand) if demand else Demand(), offline=offline)
 
+    @_masked
     def up(
         self,
         *,
@@ -102,6 +132,7 @@ class Cluster:
             self._session.warn(str(warning))
         return Up(self._session).run(restart, confirm, wait_s)
 
+    @_masked
     def down(
         self,
         *,
@@ -121,16 +152,19 @@ class Cluster:
             confirm=confirm,
         )
 
+    @_masked
     def status(self) -> Status:
         from moorage._launcher.status import status
 
         return status(self._session, self._session.hooks.list_nodes())
 
+    @_masked
     def head_ip(self) -> str:
         """Return the ready head's external address, or its internal one if it has no other."""
         head = self._session.ready_head()
         return head.target.host.external_ip or head.ip
 
+    @_masked
     def worker_ips(self) -> list[str]:
         """Return such an address for each host of each running worker."""
         nodes = self._session.hooks.list_nodes()
@@ -138,10 +172,12 @@ class Cluster:
         hosts = (host for node in running for host in node.hosts)
         return [ip for host in hosts if (ip := host.external_ip or host.internal_ip)]
 
+    @_masked
     def token(self) -> str | None:
         """Return the running cluster's Ray token, or None if Ray asks for none."""
         return self._session.ready_head().link().token
 
+    @_masked
     def exec(
         self,
         command: str,
@@ -168,6 +204,7 @@ class Cluster:
         job = Job(on_host, detach, screen_arguments, stop, tuple(ports), stdin, stdout, stderr)
         return job.run(self._session, chosen, command, everywhere=all_nodes)
 
+    @_masked
     def submit(
         self,
         script: _Path,
@@ -189,6 +226,7 @@ class Cluster:
         job = Job(False, detach, screen_arguments, stop, tuple(ports), stdin, stdout, stderr)
         return job.run(self._session, chosen, command, everywhere=False)
 
+    @_masked
     def attach(
         self,
         *,
@@ -200,7 +238,8 @@ class Cluster:
         """Open a shell on the head or on `node`, in this process's terminal."""
         from moorage._launcher.remote import attach
 
-        return attach(choose(self._session, node), multiplexer, new=new, ports=tuple(ports))
+        chosen = choose(self._session, node)
+        return attach(self._session, chosen, multiplexer, new=new, ports=tuple(ports))
 
     @contextmanager
     def forward(self, remote_port: int, local_port: int = 0) -> Iterator[int]:
@@ -210,6 +249,7 @@ class Cluster:
         with forward(self._session, choose(self._session).targets[0], local_port, remote_port) as p:
             yield p
 
+    @_masked
     def upload(
         self,
         source: str | None = None,
@@ -224,6 +264,7 @@ class Cluster:
         mount = mount_of(source, target)
         send(self._session, choose(self._session, node, all_nodes=all_nodes), mount)
 
+    @_masked
     def download(
         self, source: str | None = None, target: str | None = None, *, node: str | None = None
     ) -> None:
@@ -233,6 +274,7 @@ class Cluster:
         mount = mount_of(source, target)
         fetch(self._session, choose(self._session, node), mount)
 
+    @_masked
     def monitor(
         self, on_event: Callable[[Event], object], *, lines: int = 100, follow: bool = False
     ) -> None:
@@ -241,18 +283,21 @@ class Cluster:
 
         monitor(self._session, on_event, lines, follow)
 
+    @_masked
     def logs(self, node: str) -> str:
         """Return the setup logs of a node, which may be gone by now."""
         from moorage._launcher.logs import setup_logs
 
-        return setup_logs(self._session, node)
+        return self._session.events.mask(setup_logs(self._session, node))
 
+    @_masked
     def dump(self, output: _Path | None = None) -> Path:
         """Gather logs from every host into an archive, and return its path."""
         from moorage._launcher.dump import dump
 
         return dump(self._session, output)
 
+    @_masked
     def autoscale(self, stop: threading.Event | None = None) -> None:
         """Be the cluster's controller until `stop` is set or the cluster is taken down."""
         from moorage._launcher.autoscale import autoscale

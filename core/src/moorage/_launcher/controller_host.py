@@ -127,7 +127,7 @@ class ControllerHost:
         python = shlex.quote(installation.python)
         script = (
             f"cd {quote_path(self.folder)} && "
-            f'{python} -m moorage._controller.supervisor "$PWD" {python} </dev/null'
+            f'{self._isolated}{python} -m moorage._controller.supervisor "$PWD" {python} </dev/null'
         )
         # In the environment of the user's commands, where a provider's credentials may be set.
         self._shell.check(self._head.target.command(script, None), "start the controller")
@@ -154,7 +154,8 @@ class ControllerHost:
                 "Leave out one of them, or run `moorage down` afterwards.",
             )
         python = shlex.quote(installation.python)
-        return f"{python} -m moorage._launcher.self_teardown {quote_path(self.folder)}"
+        folder = quote_path(self.folder)
+        return f"{self._isolated}{python} -m moorage._launcher.self_teardown {folder}"
 
     def crash_report(self) -> str | None:
         """Return the end of the controller's log if it has crashed since it was started."""
@@ -163,6 +164,12 @@ class ControllerHost:
 
     def say(self, message: str) -> None:
         self._session.events.emit("controller", message, node=self._head.node.name)
+
+    @property
+    def _isolated(self) -> str:
+        """The packages that the user's jobs import must not shadow the controller's own."""
+        shares = self._session.hooks.provider.shares_machine
+        return "" if shares else "env -u PYTHONHOME -u PYTHONPATH "
 
     def _write(self, name: str, text: str) -> None:
         path = f"{self.folder}/{name}"

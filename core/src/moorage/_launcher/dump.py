@@ -9,7 +9,9 @@ import tarfile
 import tempfile
 import threading
 import time
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 
@@ -19,12 +21,14 @@ from moorage._hosts import layout
 from moorage._hosts.host_log import folder_name
 from moorage._hosts.render import quote_path
 from moorage._hosts.target import Target
+from moorage._launcher.controller_host import ControllerHost
+from moorage._launcher.head import Head
 from moorage._launcher.logs import EXTERNAL_FOLDER
 from moorage._launcher.session import Session
 from moorage._launcher.status import status
 from moorage._model.commands import Command
 from moorage._model.errors import MoorageError
-from moorage._model.nodes import NodeState
+from moorage._model.nodes import Node, NodeState
 
 _HOSTS_AT_ONCE = 16
 _LARGEST_FILE = 50_000_000
@@ -45,6 +49,7 @@ tar -czf - -C "$stage" .
 def dump(session: Session, output: str | os.PathLike[str] | None) -> Path:
     path = Path(output or time.strftime("moorage-dump-%Y%m%d-%H%M%S.tar.gz")).expanduser()
     nodes = session.hooks.list_nodes()
+    _learn_secrets_in_use(session, nodes)
     try:
         descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600)
     except OSError as error:
@@ -64,6 +69,17 @@ def dump(session: Session, output: str | os.PathLike[str] | None) -> Path:
         with ThreadPoolExecutor(_HOSTS_AT_ONCE) as pool:
             list(pool.map(archive.add_host, targets))
     return path
+
+
+def _learn_secrets_in_use(session: Session, nodes: Sequence[Node]) -> None:
+    """Jobs may have logged secrets that this machine lacks, or has newer values of."""
+    node = session.hooks.select_head(nodes, "use").head
+    if node and session.config.document.get("env"):
+        with suppress(MoorageError):
+            bundle = (
+                ControllerHost(session, Head(session.offline, node, session.events)).state().bundle
+            )
+            session.events.mask.learn(bundle.secrets.values() if bundle else ())
 
 
 class _Archive:

@@ -107,7 +107,7 @@ def _render_host(session: Session, target: Target, link: HeadLink) -> RenderedHo
         index=target.host.index,
         resources=conventions.plain_numbers(env.resources),
         labels=dict(env.labels),
-        env={**variables, **dict.fromkeys(env.secrets, MASK)},
+        env={**variables, **dict.fromkeys((*env.secrets, *session.missing_secrets), MASK)},
         commands=tuple(mask(render(target.wrap(step))) for step in steps),
         scripts=tuple(mask(step.script) for step in steps),
     )

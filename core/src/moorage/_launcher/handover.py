@@ -127,6 +127,7 @@ class Handover:
             public_keys=public_keys,
             creator=self._head.node.tags.get(tags.CREATOR, this_creator()),
             state_dir=str(session.state_dir) if hooks.provider.shares_machine else None,
+            secrets=session.config.secrets,
         )
 
     def _await_answer(self, notice: Notice, *, watch_for_crash: bool) -> None:

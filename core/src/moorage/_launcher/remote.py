@@ -57,6 +57,7 @@ class Job:
     stderr: BinaryIO | None
 
     def run(self, session: Session, chosen: Chosen, script: str, *, everywhere: bool) -> int:
+        _warn_of_missing_secrets(session)
         if self.detach:
             if self.stop:
                 script = f"({script}\n)\n{_teardown_script(session, chosen, self.on_host)}"
@@ -122,6 +123,11 @@ class Job:
                 cancel.set()
 
 
+def _warn_of_missing_secrets(session: Session) -> None:
+    if names := session.missing_secrets:
+        session.warn(f"This runs without {', '.join(names)}, which this machine does not have.")
+
+
 def _teardown_script(session: Session, chosen: Chosen, on_host: bool) -> str:
     from moorage._launcher.controller_host import ControllerHost
 
@@ -161,12 +167,18 @@ def _detached(script: str, multiplexer: Multiplexer, screen_arguments: str = "")
 
 
 def attach(
-    chosen: Chosen, multiplexer: Multiplexer | None, *, new: bool, ports: Sequence[int]
+    session: Session,
+    chosen: Chosen,
+    multiplexer: Multiplexer | None,
+    *,
+    new: bool,
+    ports: Sequence[int],
 ) -> int:
     if new and not multiplexer:
         raise MoorageError("--new starts a new tmux or screen session.", "Add --tmux or --screen.")
     if not terminal.has_terminal():
         raise MoorageError("attach needs a terminal.", "In a script, use `moorage exec`.")
+    _warn_of_missing_secrets(session)
     scripts = {
         None: 'exec "${SHELL:-bash}"',
         "tmux": f"{_need('tmux')}; " + ("tmux new" if new else "tmux attach || tmux new"),

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 from moorage._model.errors import MoorageError
 
@@ -27,6 +27,16 @@ Confirm = Callable[[Sequence[Change]], bool]
 def ask(confirm: Confirm | None, changes: Sequence[Change]) -> None:
     if changes and confirm and not confirm(changes):
         raise MoorageError("Nothing was changed.")
+
+
+@dataclass(frozen=True)
+class Finding:
+    """What one of `doctor`'s checks found."""
+
+    subject: str
+    outcome: Literal["ok", "warning", "failed", "skipped"]
+    detail: str
+    fix: str = ""
 
 
 @dataclass(frozen=True)

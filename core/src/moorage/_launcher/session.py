@@ -29,6 +29,7 @@ class Session:
         self.events = events
         self.offline = Blueprint(hooks, offline=True)
         events.observers = hooks.notify
+        events.mask.learn(self.config.secrets.values())
 
     @classmethod
     def open(cls, config: ClusterConfig, catalog: Catalog, events: Events) -> Session:
@@ -36,6 +37,12 @@ class Session:
         announce = partial(events.emit, "provider")
         context = Context(config, folder, SshAccess(config.auth, folder), announce=announce)
         return cls(Hooks(context, catalog), events)
+
+    @property
+    def missing_secrets(self) -> list[str]:
+        """Name the file's secrets that this machine lacks, as a teammate's may."""
+        known = {*self.config.env, *self.config.secrets}
+        return [name for name in self.config.document.get("env", ()) if name not in known]
 
     def warn(self, message: str, node: str | None = None) -> None:
         self.events.emit("warning", message, "warning", node)

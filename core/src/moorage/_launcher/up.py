@@ -105,6 +105,10 @@ class Up:
             intent.will("upgrade", "the controller", "Ray is not touched")
         if state.bundle and state.bundle.document != self._config.document:
             intent.will("apply", "the edited file", "new limits and node types hold at once")
+        held = state.bundle.secrets if state.bundle else {}
+        if names := [n for n, value in self._config.secrets.items() if held.get(n, value) != value]:
+            because = "for new nodes and commands; a running Ray gets it with --restart"
+            intent.will("renew", f"the secret {', '.join(names)}", because)
 
     def _bring_up_head(self, intent: Intent, nodes: Sequence[Node], token: str | None) -> Head:
         session, node = self._session, intent.head
@@ -121,6 +125,7 @@ class Up:
         elif self._head is None:
             node = await_running(session, node.name)
         forget_launch(session)
+        session.events.emit("head-acquired", "the head runs", "debug", node.name)
 
         head = self._head or Head(self._blueprint, node, session.events)
         if intent.take_over:

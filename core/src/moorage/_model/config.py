@@ -70,6 +70,10 @@ class ClusterConfig:
     external_controller: bool = False
     file_mounts: tuple[Mount, ...] = ()
     """Their sources are on the machine that this process runs on."""
+    env: Mapping[str, str] = field(default_factory=dict)
+    """The plain variables of the file's `env`."""
+    secrets: Mapping[str, str] = field(default_factory=dict, repr=False)
+    """The values of its secret ones, as far as this machine has them."""
     runners: tuple[str, ...] = ()
     """The runners that the file turns on."""
     plugins: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)

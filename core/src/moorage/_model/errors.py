@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 
-class MoorageError(Exception):
+class MoorageError(RuntimeError):
     """A failure to show to the user without a traceback: its cause and, if known, the fix."""
 
     def __init__(self, cause: str, fix: str = "") -> None:

@@ -24,7 +24,7 @@ def _grpc_settings() -> Iterator[None]:
         yield
     finally:
         for name in added:
-            del os.environ[name]
+            os.environ.pop(name, None)
 
 
 with _grpc_settings():

@@ -137,6 +137,20 @@ class _Agent:
         return self._keys
 
 
+def how_usable(path: Path) -> str:
+    """Say how a private key would be used, or raise the reason why it cannot be."""
+    try:
+        return f"is a usable {_parse(path, None).get_name()} key"
+    except MoorageError as error:
+        public = keys.public_half(path)
+        with closing(_Agent(enabled=True)) as agent:
+            if public and agent.take(public.split()[1]):
+                return "is held by the agent"
+        if isinstance(error, _LockedError):
+            return "needs its passphrase, which is asked for on a terminal"
+        raise
+
+
 def _parse(path: Path, passphrase: str | None) -> paramiko.PKey:
     data = keys.read_key_file(path).encode()
     load = formats.load_ssh_private_key if b"OPENSSH" in data else formats.load_pem_private_key

@@ -38,6 +38,7 @@ _TYPES = {
     arm.NETWORK.lower(): _Type("2024-07-01", "network", "virtual_networks"),
     arm.SECURITY_GROUP.lower(): _Type("2024-07-01", "network", "network_security_groups"),
     arm.IDENTITY.lower(): _Type("2023-01-31"),
+    arm.PERMISSION.lower(): _Type("2022-04-01"),
     arm.ROLE_ASSIGNMENT.lower(): _Type("2022-04-01"),
 }
 

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 
 from moorage.plugin import ClusterConfig, Context, Problem, Provider, hookimpl
 from moorage_azure import _cluster_file
+from moorage_azure._template import TEMPLATE
 
 
 @hookimpl
@@ -18,6 +19,7 @@ def moorage_providers() -> Iterable[Provider]:
             node_config_schema=_cluster_file.NODE_CONFIG_SCHEMA,
             defaults=_cluster_file.defaults,
             check=_check,
+            template=TEMPLATE,
             settings=_cluster_file.machine_settings,
             list_interval_s=4,  # An operation may be polled 15 times a minute.
         )

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Generator, Mapping, Sequence
+from collections.abc import Generator, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 from moorage.plugin import (
     FINISHED,
     BadRequestError,
+    Check,
     Connection,
     Context,
     Host,
@@ -26,6 +27,7 @@ from moorage.plugin import (
     hookimpl,
 )
 from moorage_azure import _cluster_file as file
+from moorage_azure import _doctor
 from moorage_azure import _resources as arm
 from moorage_azure._api import Api
 from moorage_azure._census import Census, Notes
@@ -119,6 +121,10 @@ class Azure:
     @hookimpl
     def moorage_clean_up_cluster(self, purge: bool) -> Sequence[Leftover]:
         return CleanUp(self._api, self._context, self._census, self._fleet).run(purge=purge)
+
+    @hookimpl
+    def moorage_doctor_checks(self) -> Iterable[Check]:
+        return _doctor.checks(self._api, self._context)
 
     def _prepare(self) -> Work[Json]:
         api, context = self._api, self._context

@@ -17,6 +17,7 @@ ADDRESS = "Microsoft.Network/publicIPAddresses"
 NETWORK = "Microsoft.Network/virtualNetworks"
 SECURITY_GROUP = "Microsoft.Network/networkSecurityGroups"
 IDENTITY = "Microsoft.ManagedIdentity/userAssignedIdentities"
+PERMISSION = "Microsoft.Authorization/permissions"
 ROLE_ASSIGNMENT = "Microsoft.Authorization/roleAssignments"
 
 PARTS = {INTERFACE: "-nic", ADDRESS: "-ip", DISK: "-disk"}

@@ -25,17 +25,13 @@ _SPREAD_S = 120
 
 def set_up_account(api: Api, config: ClusterConfig, head: Node | None) -> str | None:
     """Return the account for a new head, or None if the file names one."""
-    if config.node_types[config.head_node_type].node_config.keys() & _ACCOUNT_KEYS:
+    if names_an_account(config):
         return None
-    domain, _, project = api.project.rpartition(":")
-    suffix = f"{project}.{domain}" if domain else project
-    emails = [f"{name}@{suffix}.iam.gserviceaccount.com" for name in (_RAYS, _OURS)]
-    email = Notes.of(head).account if head else ""
-    if email and email not in emails:
+    email = find_account(api, head)
+    if email and email not in (_email(api, _RAYS), _email(api, _OURS)):
         return email
-    email = email or next((email for email in emails if _exists(api, email)), "")
     if new := not email:
-        email = emails[1]
+        email = _email(api, _OURS)
         _create(api)
     deadline, pause_s = time.monotonic() + _SPREAD_S, 0.1
     while True:
@@ -48,6 +44,24 @@ def set_up_account(api: Api, config: ClusterConfig, head: Node | None) -> str | 
                 raise
         time.sleep(pause_s)
         pause_s = min(2 * pause_s, 5)
+
+
+def names_an_account(config: ClusterConfig) -> bool:
+    return bool(config.node_types[config.head_node_type].node_config.keys() & _ACCOUNT_KEYS)
+
+
+def find_account(api: Api, head: Node | None) -> str:
+    """Return the running head's account, or else Ray's or ours, or nothing."""
+    if head and Notes.of(head).account:
+        return Notes.of(head).account
+    emails = (_email(api, name) for name in (_RAYS, _OURS))
+    return next((email for email in emails if _exists(api, email)), "")
+
+
+def _email(api: Api, name: str) -> str:
+    domain, _, project = api.project.rpartition(":")
+    suffix = f"{project}.{domain}" if domain else project
+    return f"{name}@{suffix}.iam.gserviceaccount.com"
 
 
 def _needed_roles(config: ClusterConfig) -> list[str]:

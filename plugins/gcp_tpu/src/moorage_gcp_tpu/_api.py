@@ -7,6 +7,7 @@ import json
 import threading
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -20,7 +21,7 @@ from moorage.plugin import (
     TransientError,
 )
 from moorage_gcp_tpu._budget import Budget
-from moorage_gcp_tpu._cluster_file import APIS
+from moorage_gcp_tpu._cluster_file import APIS, metadata_of
 from moorage_gcp_tpu._credentials import Identity, identify
 from moorage_gcp_tpu._errors import LOG_IN, Caller, Failure
 
@@ -49,6 +50,17 @@ class Api:
         if project := self._project or self._identity.project:
             return str(project)
         raise BadRequestError("The credentials name no project.", "Set provider.project_id.")
+
+    @property
+    def member(self) -> str:
+        return self._identity.member
+
+    def shared_metadata(self) -> dict[str, str]:
+        """Return the project's metadata, as far as the caller may see it."""
+        with suppress(NoPermissionError, NotFoundError):
+            project = self.compute("projects.get")
+            return metadata_of({"metadata": project.get("commonInstanceMetadata", {})})
+        return {}
 
     def compute(self, method: str, **arguments: Any) -> Json:
         return self.call("compute", method, **{"project": self.project, **arguments})
@@ -84,7 +96,7 @@ class Api:
         try:
             answer = request.execute(http=http)
         except HttpError as error:
-            reading = verb.lower().startswith(("get", "list", "aggregated"))
+            reading = verb.lower().startswith(("get", "list", "aggregated", "test"))
             raise self.typed(api, _failure_of(error), reading=reading) from None
         except Exception as error:
             http.close()

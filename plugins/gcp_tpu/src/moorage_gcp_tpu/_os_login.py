@@ -4,6 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
+from moorage.plugin import BadRequestError, ClusterConfig
+from moorage_gcp_tpu._cluster_file import metadata_of
+
 KEY = "enable-oslogin"
 CAUSE = "OS Login is on, so nodes would ignore the SSH keys that Moorage gives them."
 FIX = (
@@ -14,3 +17,10 @@ FIX = (
 
 def is_on(metadata: Mapping[str, str]) -> bool:
     return metadata.get(KEY, "").lower() in ("true", "yes", "y", "1")
+
+
+def refuse(config: ClusterConfig, shared_metadata: Mapping[str, str]) -> None:
+    """It is the project's choice of who may log in, so only the file may set it aside."""
+    for name, node_type in config.node_types.items():
+        if is_on({**shared_metadata, **metadata_of(node_type.node_config)}):
+            raise BadRequestError(f"For the node type {name}: {CAUSE}", FIX)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Generator, Mapping, Sequence
+from collections.abc import Generator, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -10,7 +10,7 @@ from typing import Any
 
 from moorage.plugin import (
     FINISHED,
-    BadRequestError,
+    Check,
     Connection,
     Context,
     Host,
@@ -21,13 +21,12 @@ from moorage.plugin import (
     Node,
     NodeState,
     NodeType,
-    NoPermissionError,
     NotFoundError,
     Operation,
     hookimpl,
 )
 from moorage_gcp_tpu import _cluster_file as file
-from moorage_gcp_tpu import _os_login
+from moorage_gcp_tpu import _doctor, _os_login
 from moorage_gcp_tpu._access import Access
 from moorage_gcp_tpu._account import set_up_account
 from moorage_gcp_tpu._api import Api
@@ -128,7 +127,7 @@ class Gcp:
 
     @hookimpl
     def moorage_prepare_cluster(self) -> Mapping[str, Any]:
-        self._refuse_os_login()
+        _os_login.refuse(self._config, self._api.shared_metadata())
         head = self._census.head
         self._head_account = set_up_account(self._api, self._config, head)
         zones = self._census.zone_labels()
@@ -146,15 +145,9 @@ class Gcp:
     def moorage_clean_up_cluster(self, purge: bool) -> Sequence[Leftover]:
         return clean_up(self._api, self._config.name, self._census, self._slices, purge)
 
+    @hookimpl
+    def moorage_doctor_checks(self) -> Iterable[Check]:
+        return _doctor.checks(self._api, self._config, self._census)
+
     def _fleet_of(self, node: Node) -> Fleet:
         return self._slices if Notes.of(node).is_slice else self._vms
-
-    def _refuse_os_login(self) -> None:
-        """It is the project's choice of who may log in, so only the file may set it aside."""
-        shared: dict[str, str] = {}
-        with suppress(NoPermissionError, NotFoundError):
-            project = self._api.compute("projects.get")
-            shared = file.metadata_of({"metadata": project.get("commonInstanceMetadata", {})})
-        for name, node_type in self._config.node_types.items():
-            if _os_login.is_on({**shared, **file.metadata_of(node_type.node_config)}):
-                raise BadRequestError(f"For the node type {name}: {_os_login.CAUSE}", _os_login.FIX)

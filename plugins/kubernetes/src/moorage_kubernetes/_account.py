@@ -5,13 +5,27 @@ from __future__ import annotations
 import base64
 import time
 
-from moorage.plugin import Context
+from moorage.plugin import BadRequestError, ClusterConfig, Context
 from moorage_kubernetes._api import Api
 from moorage_kubernetes._grant import Manifest
 from moorage_kubernetes._manifests import KINDS, controller_account, controller_name
 
 _ISSUE_S = 10
 _LIFE_S = 10 * 365 * 24 * 3600
+
+
+def named_account(config: ClusterConfig) -> str | None:
+    """Return the account that the file gives the controller, if it needs one."""
+    return None if config.external_controller else config.provider.get("controller_service_account")
+
+
+def require_account(api: Api, name: str) -> str:
+    if api.find(KINDS["ServiceAccount"], name) is None:
+        raise BadRequestError(
+            f"There is no service account {name} in the namespace {api.namespace}.",
+            "Create it, or remove provider.controller_service_account.",
+        )
+    return f"{name} exists"
 
 
 def controller_login(api: Api, context: Context) -> Manifest:

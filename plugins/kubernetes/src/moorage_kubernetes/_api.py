@@ -22,6 +22,7 @@ from moorage_kubernetes._manifests import Kind
 PODS = Kind("pods")
 PAGE = 500
 
+_REVIEWS = Kind("selfsubjectaccessreviews", "authorization.k8s.io/v1")
 _TIMEOUT = urllib3.Timeout(connect=10, read=60)
 _METHODS = {"create": "POST", "update": "PUT", "patch": "PATCH", "delete": "DELETE"}
 # Without this, a misspelt key is dropped in silence.
@@ -55,7 +56,11 @@ class Api:
 
     def url(self, kind: Kind, *rest: str) -> str:
         root = "api" if kind.api_version == "v1" else "apis"
-        scope = () if kind.resource == "namespaces" else ("namespaces", self.namespace)
+        scope = (
+            ()
+            if kind.resource in ("namespaces", _REVIEWS.resource)
+            else ("namespaces", self.namespace)
+        )
         path = "/".join(quote(part, safe="") for part in (*scope, kind.resource, *rest))
         return f"{self.endpoint().url}/{root}/{kind.api_version}/{path}"
 
@@ -88,6 +93,18 @@ class Api:
     def delete(self, kind: Kind, name: str, *, uid: str | None = None) -> None:
         with suppress(NotFoundError):
             self._call("delete", kind, name, body={"preconditions": {"uid": uid}} if uid else None)
+
+    def may(self, verb: str, kind: Kind) -> bool:
+        resource, _, subresource = kind.resource.partition("/")
+        asked = {
+            "namespace": self.namespace,
+            "verb": verb,
+            "group": kind.api_version.rpartition("/")[0],
+            "resource": resource,
+            "subresource": subresource,
+        }
+        review = self._call("create", _REVIEWS, body={"spec": {"resourceAttributes": asked}})[0]
+        return bool(review["status"]["allowed"])
 
     def _list(self, kind: Kind, selector: str, keep: Callable[[Any], object]) -> Listing:
         query = {"labelSelector": selector, "limit": str(PAGE)}

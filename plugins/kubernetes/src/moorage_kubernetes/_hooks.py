@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Generator, Mapping, Sequence
+from collections.abc import Generator, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from moorage.plugin import (
     FINISHED,
+    Check,
     Command,
     Connection,
     Context,
@@ -136,3 +137,9 @@ class KubernetesProvider:
         from moorage_kubernetes._shared import SharedObjects
 
         return list(SharedObjects(self._api, self._context).remove())
+
+    @hookimpl
+    def moorage_doctor_checks(self) -> Iterable[Check]:
+        from moorage_kubernetes._doctor import checks
+
+        return checks(self._api, self._config)

@@ -7,6 +7,7 @@ from typing import Any
 
 from moorage.plugin import Context, FileReader, Provider, Translation, hookimpl
 from moorage_kubernetes import _checks, _pods, _schemas, _start
+from moorage_kubernetes._template import TEMPLATE
 
 
 @hookimpl
@@ -19,6 +20,7 @@ def moorage_providers() -> Iterable[Provider]:
             node_config_schema=_schemas.NODE_CONFIG,
             defaults=lambda document: _start.DEFAULT_COMMANDS,
             check=_checks.check,
+            template=TEMPLATE,
             settings=_pods.settings,
             list_interval_s=1,
         )

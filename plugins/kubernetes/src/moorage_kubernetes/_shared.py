@@ -16,6 +16,7 @@ from moorage.plugin import (
     TransientError,
 )
 from moorage_kubernetes import _marks as marks
+from moorage_kubernetes._account import named_account, require_account
 from moorage_kubernetes._api import Api
 from moorage_kubernetes._errors import ExistsError
 from moorage_kubernetes._grant import Manifest
@@ -35,7 +36,8 @@ class SharedObjects:
         for manifest in users_objects(self._config):
             if manifest["kind"] != "Namespace" and not self._ensure(manifest):
                 self._announce(f"using the existing {_title(manifest)} as it is")
-        self._require_named_account()
+        if account := named_account(self._config):
+            require_account(self._api, account)
         for manifest in own_objects(self._config, token):
             if not self._ensure(manifest):
                 raise BadRequestError(
@@ -63,15 +65,6 @@ class SharedObjects:
                     self._api.delete(KINDS[kind], _name(entry), uid=entry["metadata"]["uid"])
                 except ProviderError as error:
                     yield Leftover(title, str(error))
-
-    def _require_named_account(self) -> None:
-        name = self._config.provider.get("controller_service_account")
-        needed = name and not self._config.external_controller
-        if needed and self._api.find(KINDS["ServiceAccount"], str(name)) is None:
-            raise BadRequestError(
-                f"There is no service account {name} in the namespace {self._api.namespace}.",
-                "Create it, or remove provider.controller_service_account.",
-            )
 
     def _ours(self, kind: str, names: list[str]) -> list[Manifest]:
         """Listing also finds what an earlier version of the file made, but not everyone may."""

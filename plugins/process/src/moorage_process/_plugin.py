@@ -7,6 +7,7 @@ from typing import Any
 
 from moorage.plugin import CliCommand, Context, Provider, hookimpl
 from moorage_process._check import check
+from moorage_process._template import TEMPLATE
 
 _SCHEMA = {
     "type": "object",
@@ -34,6 +35,7 @@ def moorage_providers() -> Iterable[Provider]:
             node_config_schema=_NODE_CONFIG_SCHEMA,
             defaults=_defaults,
             check=check,
+            template=TEMPLATE,
             list_interval_s=0.5,
             shares_machine=True,
         )

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 
 from moorage.plugin import Context, Provider, hookimpl
 from moorage_ssh_hosts import _cluster_file
+from moorage_ssh_hosts._template import TEMPLATE
 
 
 @hookimpl
@@ -18,6 +19,7 @@ def moorage_providers() -> Iterable[Provider]:
             node_config_schema=_cluster_file.NODE_CONFIG_SCHEMA,
             defaults=_cluster_file.defaults,
             check=_cluster_file.check,
+            template=TEMPLATE,
             list_interval_s=0.25,
             keeps_machines=True,
         )

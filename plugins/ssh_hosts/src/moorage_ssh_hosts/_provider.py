@@ -3,23 +3,26 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from moorage.plugin import (
     FINISHED,
+    Check,
     Connection,
     Context,
     Launch,
     Leftover,
     MoorageError,
     Node,
+    NodeState,
     NotFoundError,
     Operation,
     hookimpl,
 )
 from moorage_ssh_hosts import _scripts
-from moorage_ssh_hosts._census import Census
+from moorage_ssh_hosts._census import Census, obstacle
 from moorage_ssh_hosts._claims import Owner
 from moorage_ssh_hosts._cluster_file import worker_addresses
 from moorage_ssh_hosts._fleet import Answers, Fleet, gather, no_answer
@@ -118,6 +121,24 @@ class SshHosts:
             for address in addresses
             if isinstance(result := results.get(address, no_answer(address)), MoorageError)
         ]
+
+    @hookimpl
+    def moorage_doctor_checks(self) -> Iterable[Check]:
+        return [Check(f"host {a}", partial(self._check_host, a)) for a in self._addresses()]
+
+    def _check_host(self, address: str) -> str:
+        census = self._latest or self._take_census()
+        answer = census.answers[address]
+        if isinstance(answer, MoorageError):
+            raise MoorageError(answer.cause, answer.fix)
+        for node in census.nodes:
+            if node.data["address"] == address and node.state is NodeState.RUNNING:
+                return f"it answers, and holds the node {node.name}"
+        if not (why := obstacle(answer, self._owner)):
+            return "it answers, and is free"
+        if address != self._owner.head and self._rival(answer):
+            return f"it answers, and for now it {why}"  # Clusters may share workers.
+        raise MoorageError(f"{address} {why}")
 
     def _claim_rays_workers(self) -> None:
         """Unclaimed, a worker is known only while its Ray and the head both run."""

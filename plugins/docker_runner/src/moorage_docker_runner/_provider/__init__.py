@@ -5,6 +5,7 @@ from __future__ import annotations
 from moorage.plugin import Context, Provider
 from moorage_docker_runner._provider import _cluster_file
 from moorage_docker_runner._provider._spec import KEY, Spec
+from moorage_docker_runner._provider._template import TEMPLATE
 
 
 def _make_provider(context: Context) -> object:
@@ -20,6 +21,7 @@ PROVIDER = Provider(
     node_config_schema=_cluster_file.NODE_CONFIG_SCHEMA,
     defaults=_cluster_file.defaults,
     check=_cluster_file.check,
+    template=TEMPLATE,
     runner_keys=(KEY,),
     settings=lambda *role: Spec.of(*role).shape,
     list_interval_s=0.5,

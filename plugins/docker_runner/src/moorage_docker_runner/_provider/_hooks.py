@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -11,6 +11,7 @@ from typing import Any
 from moorage.plugin import (
     FINISHED,
     BadRequestError,
+    Check,
     Command,
     Connection,
     Context,
@@ -33,6 +34,7 @@ from moorage_docker_runner._provider import _images as images
 from moorage_docker_runner._provider import _labels as labels
 from moorage_docker_runner._provider._cluster_file import skips_initialization
 from moorage_docker_runner._provider._connection import ExecConnection
+from moorage_docker_runner._provider._doctor import checks
 from moorage_docker_runner._provider._engine import Engine
 from moorage_docker_runner._provider._launch import NodeLaunch, check_fit, remove_container
 from moorage_docker_runner._provider._listing import by_node, containers_of, node_of
@@ -142,6 +144,10 @@ class DockerProvider:
         for network in self._networks():
             attempt(f"network {network['Name']}", self._remove_network, network["Id"])
         return leftovers
+
+    @hookimpl
+    def moorage_doctor_checks(self) -> Iterable[Check]:
+        return checks(self._engine, self._config)
 
     def _current_id(self, image: str) -> str | None:
         return self._pinned.get(image) or images.local_id(self._engine, image)

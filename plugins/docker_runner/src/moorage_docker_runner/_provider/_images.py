@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from moorage.plugin import (
@@ -39,15 +40,27 @@ def obtain(engine: Engine, image: str, *, always_pull: bool = False) -> str:
     return found
 
 
+def ask_registry(engine: Engine, image: str) -> None:
+    """Fail as a pull would, without fetching a layer."""
+    with _from_registry(engine, image) as api:
+        api.inspect_distribution(image)
+
+
 def _pull(engine: Engine, image: str) -> None:
+    engine.announce(f"pulling {image}")
+    with _from_registry(engine, image) as api:
+        for report in api.pull(image, stream=True, decode=True):
+            if "error" in report:
+                raise _failure(image, report["error"])
+
+
+@contextmanager
+def _from_registry(engine: Engine, image: str) -> Iterator[Any]:
     from docker.errors import APIError, DockerException
 
-    engine.announce(f"pulling {image}")
     with engine.calling(f"pull {image}") as api:
         try:
-            for report in api.pull(image, stream=True, decode=True):
-                if "error" in report:
-                    raise _failure(image, report["error"])
+            yield api
         except APIError as error:
             raise _failure(image, str(error.explanation)) from None
         except DockerException as error:

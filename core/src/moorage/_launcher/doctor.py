@@ -1,0 +1,106 @@
+"""`doctor`: whether `up` would have what it needs. Nothing here creates or changes anything."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from functools import partial
+
+from moorage._config.load import Loaded
+from moorage._hooks.blueprint import Blueprint
+from moorage._launcher.intent import count_of, other_creators
+from moorage._launcher.patience import persistently
+from moorage._launcher.results import Finding
+from moorage._launcher.session import Session
+from moorage._model.config import Mount
+from moorage._model.errors import ConfigError, MoorageError, Problem, explain
+from moorage._model.extensions import Check
+from moorage._ssh.key_check import check_keys
+from moorage._sync.entries import join, shown
+from moorage._sync.filters import Filters
+from moorage._sync.tree import scan
+
+_AT_ONCE = 16
+_PROVIDER = "provider"
+
+
+def doctor(session: Session, load_for_launch: Callable[[], Loaded]) -> list[Finding]:
+    findings = list(_read_file(load_for_launch))
+    with ThreadPoolExecutor(_AT_ONCE) as pool:
+        # The first contact may prompt for a passphrase or a sign-in, so it goes alone.
+        findings += [_run(check) for check in _own_checks(session)]
+        offered = [check for checks in session.hooks.call("doctor_checks") for check in checks]
+        findings += pool.map(_run, offered)
+    mask = session.events.mask
+    return [replace(f, detail=mask(f.detail), fix=mask(f.fix)) for f in _without_echoes(findings)]
+
+
+def _read_file(load_for_launch: Callable[[], Loaded]) -> Iterator[Finding]:
+    problems: tuple[Problem, ...]
+    try:
+        problems = load_for_launch().warnings
+        yield Finding(
+            "file", "ok", "it is valid, and the local paths and secrets that it names exist"
+        )
+    except ConfigError as error:
+        problems = error.problems
+    for problem in problems:
+        detail = str(replace(problem, fix=""))
+        yield Finding("file", "warning" if problem.warning else "failed", detail, problem.fix)
+
+
+def _own_checks(session: Session) -> Iterator[Check]:
+    config = session.config
+    # A path that is missing has been reported with its line.
+    for mount in (mount for mount in config.file_mounts if os.path.exists(mount.source)):
+        yield Check(f"mount {mount.target}", partial(_read_mount, mount, Filters.of(config)))
+    keys = [path for k in ("ssh_private_key", "ssh_public_key") if (path := config.auth.get(k))]
+    if keys and all(map(os.path.isfile, keys)):
+        yield Check("SSH key", partial(check_keys, config.auth))
+    yield Check(_PROVIDER, partial(_list_nodes, session))
+    yield Check("node types", partial(_describe_types, session))
+
+
+def _read_mount(mount: Mount, filters: Filters) -> str:
+    files = size = 0
+    for branch in scan([mount], filters, contents=True).branches:
+        for name, entry in branch.entries.items():
+            if entry.is_file:
+                files, size = files + 1, size + entry.size
+                if not os.access(path := join(branch.source, name), os.R_OK):
+                    fix = "Change its mode, or leave it out with rsync_exclude."
+                    raise MoorageError(f"You may not read {shown(path)}.", fix)
+    return f"{count_of(files, 'file')}, {size / 1e6:,.1f} MB"
+
+
+def _list_nodes(session: Session) -> str:
+    nodes = session.hooks.list_nodes()
+    found = f"it answers, and lists {count_of(len(nodes), 'node')} of {session.config.name}"
+    return ". ".join([found, *other_creators(nodes)])
+
+
+def _describe_types(session: Session) -> str:
+    Blueprint(session.hooks, offline=False).complete()
+    return f"the provider can describe {', '.join(session.config.node_types)}"
+
+
+def _run(check: Check) -> Finding:
+    try:
+        return Finding(check.subject, "ok", persistently(check.run))
+    except MoorageError as error:
+        return Finding(check.subject, "failed", error.cause, error.fix)
+    except Exception as error:
+        return Finding(check.subject, "failed", explain(error))
+
+
+def _without_echoes(findings: list[Finding]) -> Iterator[Finding]:
+    """Without credentials, every check that asks the provider fails, with the same fix."""
+    first = next(finding for finding in findings if finding.subject == _PROVIDER)
+    for finding in findings:
+        alike = finding.detail == first.detail or (first.fix and finding.fix.startswith(first.fix))
+        if finding is not first and finding.outcome == first.outcome == "failed" and alike:
+            yield Finding(finding.subject, "skipped", "it fails as the check of the provider does")
+        else:
+            yield finding

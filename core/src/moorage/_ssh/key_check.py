@@ -1,0 +1,29 @@
+"""Whether the keys that a file names could log in, without asking a host or for a passphrase."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from moorage._model.errors import MoorageError
+from moorage._ssh import keys
+from moorage._ssh.library import load_paramiko
+
+
+def check_keys(auth: Mapping[str, Any]) -> str:
+    private, public = (auth.get(key) for key in ("ssh_private_key", "ssh_public_key"))
+    named = keys.read_public_key(Path(public)) if public else None
+    if not private:
+        return f"{public} is a public key; its other half must be in the agent or ~/.ssh"
+    load_paramiko()
+    from moorage._ssh.keyring import how_usable
+
+    usable = how_usable(Path(private))
+    derived = keys.public_half(Path(private))
+    if named and derived and named.split()[1] != derived.split()[1]:
+        raise MoorageError(
+            f"{public} is not the public half of {private}, so new nodes would refuse you.",
+            "Correct auth.ssh_public_key, or leave it out.",
+        )
+    return f"{private} {usable}"

@@ -1,0 +1,74 @@
+"""What `moorage doctor` asks Azure. Every request here only reads."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from fnmatch import fnmatchcase
+from functools import partial
+
+from moorage.plugin import BadRequestError, Check, Context, NoPermissionError
+from moorage_azure import _resources as arm
+from moorage_azure._api import Api
+from moorage_azure._identity import named_identity
+from moorage_azure._keys import accepted_keys
+from moorage_azure._resources import Json
+
+_MADE = (arm.VM, arm.DISK, arm.INTERFACE, arm.ADDRESS, arm.SECURITY_GROUP)
+_CREATE_GROUP = "Microsoft.Resources/subscriptions/resourceGroups/write"
+_ASSIGN_ROLES = f"{arm.ROLE_ASSIGNMENT}/write"
+
+
+def checks(api: Api, context: Context) -> Iterator[Check]:
+    config = context.config
+    yield Check("rights", partial(_check_rights, api, context))
+    # Without a named key, asking for it would make one.
+    if config.auth.keys() & {"ssh_private_key", "ssh_public_key"}:
+        yield Check(
+            "kind of SSH key", lambda: f"Azure takes {accepted_keys(context)[0].split()[0]}"
+        )
+    if subnet := config.provider.get("subnet_id"):
+        yield Check("subnet", partial(_check_exists, api, subnet, "subnet_id"))
+    if "msi_resource_group" in config.provider:
+        yield Check(
+            "identity", lambda: _check_exists(api, str(named_identity(api, context)), "msi_name")
+        )
+
+
+def _check_rights(api: Api, context: Context) -> str:
+    config, group = context.config, arm.name_of(api.group_id())
+    exists = api.get(api.group_id()) is not None
+    grants = (api.in_group if exists else partial(api.in_subscription, query={}))(arm.PERMISSION)
+    needed = [f"{kind}/{verb}" for kind in _MADE for verb in ("write", "delete")]
+    needed += [] if "subnet_id" in config.provider else [f"{arm.NETWORK}/write"]
+    needed += [] if exists else [_CREATE_GROUP]
+    if lacking := [action for action in needed if not _allows(grants, action)]:
+        where = f"the group {group}" if exists else f"the subscription, where {group} is to be made"
+        raise NoPermissionError(
+            f"In {where}, you lack {', '.join(lacking)}.",
+            f"Ask an owner to make you a Contributor of the group {group}.",
+        )
+    found = f"you may {'manage' if exists else 'create'} the group {group} and VMs in it"
+    if config.external_controller or _allows(grants, _ASSIGN_ROLES):
+        return found
+    if "msi_name" in config.provider:
+        return f"{found}, but not assign roles, so the identity must be its Contributor already"
+    raise NoPermissionError(
+        f"You lack {_ASSIGN_ROLES}, and the head needs a role to launch workers.",
+        "Ask for the role Role Based Access Control Administrator in the group, or give an "
+        "identity that is its Contributor as provider.msi_name.",
+    )
+
+
+def _allows(grants: list[Json], action: str) -> bool:
+    """A role's `notActions` take away only from that role's own `actions`."""
+
+    def covers(patterns: list[str] | None) -> bool:
+        return any(fnmatchcase(action.lower(), pattern.lower()) for pattern in patterns or ())
+
+    return any(covers(g.get("actions")) and not covers(g.get("notActions")) for g in grants)
+
+
+def _check_exists(api: Api, resource_id: str, key: str) -> str:
+    if api.get(resource_id) is None:
+        raise BadRequestError(f"There is no {resource_id}.", f"Correct provider.{key}.")
+    return f"{arm.name_of(resource_id)} exists"
