@@ -5,9 +5,8 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from moorage._hosts.local import LocalConnection
 from moorage._hosts.render import quote_path, render
-from moorage.plugin import Command, CommandError, MoorageError, Shell
+from moorage.plugin import Command, CommandError, LocalConnection, MoorageError, Shell, Terminal
 
 MODES = [{}, {"login": True}, {"unattended": True}, {"login": True, "through": ("env -u X",)}]
 TEXT = st.text(st.characters(exclude_characters="\0", exclude_categories=["Cs"]), max_size=30)
@@ -89,3 +88,13 @@ def test_a_variable_name_is_never_shell(shell):
 def test_only_a_leading_tilde_is_expanded_in_a_path(shell, tmp_path):
     printed = shell.check(Command("printf %s " + quote_path("~/a b/$HOME/'~'")), "print")
     assert printed.decode() == f"{tmp_path}/a b/$HOME/'~'"
+
+
+def test_a_local_command_gets_a_terminal_and_only_the_given_variables(tmp_path, monkeypatch):
+    monkeypatch.setenv("OURS", "leaked")
+    shell, seen = Shell(LocalConnection(tmp_path, {"PATH": os.defpath})), bytearray()
+    command = Command("stty size </dev/tty; echo $TERM $OURS; exit 3")
+    channel = shell.open_terminal(command, Terminal(90, 30, "vt100"))
+    assert shell.follow(channel, seen.extend, seen.extend, 30) == 3
+    channel.close()
+    assert seen.split() == [b"30", b"90", b"vt100"]

@@ -84,7 +84,7 @@ class Head(LocalConnection):
             (home / "bin" / tool).symlink_to(shutil.which(tool))
         write(home, {".bashrc": "PATH=~/bin\n"})
         own = {"PIP_CONFIG_FILE": os.devnull, "PIP_NO_INDEX": "1", "PIP_FIND_LINKS": ""}
-        super().__init__(home, own)
+        super().__init__(home, os.environ | own)
 
     def start(self, shell_text, terminal=None):
         self.commands.append(shell_text)

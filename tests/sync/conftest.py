@@ -65,7 +65,7 @@ class Host(Place):
         self.change = lambda command: command
         # A folder with bash and other tools, such as busybox's, to run these tests with.
         tools = os.environ.get("MOORAGE_TEST_HOST_PATH")
-        self.shell = Shell(LocalConnection(path, {"PATH": tools} if tools else {}), self._wrap)
+        self.shell = Shell(LocalConnection(path, {"PATH": tools} if tools else None), self._wrap)
 
     def _wrap(self, command):
         self.commands += 1

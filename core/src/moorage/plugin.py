@@ -2,7 +2,7 @@
 
 from moorage._hooks.markers import hookimpl
 from moorage._hooks.naming import dns_label
-from moorage._hosts.local import PipeChannel
+from moorage._hosts.local import LocalConnection, PipeChannel
 from moorage._hosts.shell import Shell
 from moorage._model import tags
 from moorage._model.commands import Command, HostEnv, Result
@@ -65,6 +65,7 @@ __all__ = [
     "KeyRefusedError",
     "Launch",
     "Leftover",
+    "LocalConnection",
     "Machine",
     "MoorageError",
     "NoCapacityError",

@@ -76,8 +76,7 @@ class PipeChannel:
 
     def resize(self, terminal: Terminal) -> None:
         if self._stdin is not None and os.isatty(self._stdin):
-            size = struct.pack("HHHH", terminal.rows, terminal.columns, 0, 0)
-            fcntl.ioctl(self._stdin, termios.TIOCSWINSZ, size)
+            _set_size(self._stdin, terminal)
 
     def close(self) -> None:
         self._closing = True
@@ -91,30 +90,43 @@ class PipeChannel:
 
 
 class LocalConnection:
-    """This machine as a host. It offers no terminal, since the user already has one here."""
+    """A `Connection` to this machine. `variables`, if given, replace those of this process."""
 
-    def __init__(self, home: Path | None = None, variables: Mapping[str, str] | None = None):
+    def __init__(
+        self, home: Path | None = None, variables: Mapping[str, str] | None = None
+    ) -> None:
         self._home = home or Path.home()
-        self._variables = {**os.environ, "HOME": str(self._home), **(variables or {})}
+        inherited = os.environ if variables is None else variables
+        self._variables = {**inherited, "HOME": str(self._home)}
 
     def start(self, shell_text: str, terminal: Terminal | None = None) -> Channel:
-        (its_in, our_in), (our_out, its_out), (our_err, its_err) = os.pipe(), os.pipe(), os.pipe()
+        variables = self._variables
+        if terminal:
+            master, slave = os.openpty()
+            _set_size(master, terminal)
+            ours, its = [master, os.dup(master)], [slave] * 3
+            variables = {**variables, "TERM": terminal.kind}
+            # A session's leader that opens a terminal makes it the controlling one.
+            shell_text = f"exec <>{os.ttyname(slave)}\n{shell_text}"
+        else:
+            stdin, stdout, stderr = os.pipe(), os.pipe(), os.pipe()
+            ours, its = [stdin[1], stdout[0], stderr[0]], [stdin[0], stdout[1], stderr[1]]
         try:
             process = subprocess.Popen(
                 ["sh", "-c", shell_text],
-                stdin=its_in,
-                stdout=its_out,
-                stderr=its_err,
+                stdin=its[0],
+                stdout=its[1],
+                stderr=its[2],
                 cwd=self._home,
-                env=self._variables,
+                env=variables,
                 start_new_session=True,
             )
         except OSError as error:
-            for descriptor in (our_in, our_out, our_err):
+            for descriptor in ours:
                 os.close(descriptor)
             raise HostUnreachableError(f"Could not start a shell: {error}") from None
         finally:
-            for descriptor in (its_in, its_out, its_err):
+            for descriptor in set(its):
                 os.close(descriptor)
 
         def wait(timeout_s: float) -> int | None:
@@ -124,7 +136,7 @@ class LocalConnection:
                 return None
             return code if code >= 0 else 128 - code
 
-        return PipeChannel(our_in, our_out, our_err, wait)
+        return PipeChannel(ours[0], ours[1], None if terminal else ours[2], wait)
 
     def open_stream(self, address: str, port: int) -> Stream:
         try:
@@ -137,3 +149,8 @@ class LocalConnection:
 
     def close(self) -> None:
         pass
+
+
+def _set_size(descriptor: int, terminal: Terminal) -> None:
+    size = struct.pack("HHHH", terminal.rows, terminal.columns, 0, 0)
+    fcntl.ioctl(descriptor, termios.TIOCSWINSZ, size)
