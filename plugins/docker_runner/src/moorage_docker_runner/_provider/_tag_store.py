@@ -43,7 +43,8 @@ class TagStore:
 
     def begin(self, node: str) -> None:
         """Record that a new node has none, which saves listings from looking for the copy."""
-        self._claim(node, 0, {})
+        if not self._volumes(node):  # A retry may come after the node has been tagged.
+            self._claim(node, 0, {})
 
     def add(self, node: str, container: str, tags: Mapping[str, str]) -> None:
         for _ in range(_ATTEMPTS):
