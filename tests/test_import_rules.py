@@ -15,6 +15,7 @@ OFFENCES = {
     "moorage/_model/d.py": ("import time", "moorage._model.d -> time"),
     "moorage/_planner/e.py": ("import moorage._events.bus", "moorage._planner.e has"),
     "moorage/_snapshot/f.py": ("import moorage._cli", "moorage._snapshot.f -> moorage._cli"),
+    "moorage/_cli/i.py": ("import pytest", "moorage._cli.i -> pytest"),
     "moorage_process/g.py": ("from moorage import _ray", "moorage_process.g imports moorage._ray"),
     "moorage_process/h.py": ("import moorage_ssh_hosts", "moorage_process.h imports moorage_ssh"),
     "plugins/new/src/moorage_new/__init__.py": ("", "Add moorage_new to root_packages"),

@@ -1,0 +1,1 @@
+"""What `moorage.testing` is made of."""

@@ -1,0 +1,98 @@
+"""What holds for a cluster as a whole: among others, from elsewhere, and at its end."""
+
+from __future__ import annotations
+
+import json
+
+from moorage._model import tags
+from moorage._model.config import ClusterConfig
+from moorage._model.errors import ConfigError
+from moorage._ssh.keys import new_key_pair
+from moorage._testing.node_rules import check_node
+from moorage._testing.site import Site, facts, new_head, new_worker, with_head, worker_type
+
+# From the worst down. A provider may refuse a name as the file is read, but not later.
+_AWKWARD = ('9 Größe\'s "$x"/a,b=' + "Long_" * 14, "9_Team.A-" + "Long_" * 14, "9_Team.A", "a_b")
+
+
+class ClusterRules:
+    def test_awkward_names_are_refused_at_once_or_work(self, site: Site) -> None:
+        cluster = site.open(_most_awkward(site))
+        for launch in (new_head(cluster), new_worker(cluster)):
+            check_node(cluster, cluster.create(launch)[0], launch)
+
+    def test_another_cluster_is_neither_listed_nor_touched(self, site: Site) -> None:
+        # Names that a careless encoding, or a search by prefix, would confuse.
+        for ours, theirs in (("-a", "_a"), ("-b", "-b-2")):
+            try:
+                neighbour = with_head(site.neighbour(site.name + theirs))
+            except ConfigError:
+                continue
+            before, things = facts(neighbour), site.things()
+            cluster = site.open(site.load(site.name + ours))
+            assert not cluster.nodes(), "Another cluster's node is listed."
+            (head,) = cluster.create(new_head(cluster))
+            assert facts(neighbour) == before, "Another cluster's node is listed."
+            cluster.terminate(head)
+            cluster.clean_up()
+            assert facts(neighbour) == before, "Another cluster's node was touched."
+            assert site.things() >= things, "Something of another cluster's was removed."
+            neighbour.terminate(*neighbour.nodes().values())
+            neighbour.clean_up()
+
+    def test_any_machine_can_take_the_cluster_up_and_down(self, site: Site) -> None:
+        before, first = site.things(), site.open()
+        (head,) = first.create(new_head(first))
+        assert site.things() - before, "The fixture `inventory` does not show a new node."
+        first.tag(head, {tags.STATUS: tags.UP_TO_DATE})
+        assert _is_json(first.prepared), "moorage_prepare_cluster must return JSON values."
+        second = site.elsewhere(first, controller=True)
+        assert facts(second) == facts(first), "A second machine sees other nodes or tags."
+        (worker,) = second.create(new_worker(second))
+        first.listing_where(lambda nodes: worker.name in nodes, "a second machine's worker")
+
+        key, seen = new_key_pair("controller")[1].strip(), []
+        for _ in range(2):
+            first.prepare()
+            nodes = list(first.nodes().values())
+            missed = first.call("admit_controller", nodes=nodes, public_key=key)
+            assert not missed, "The controller was not admitted everywhere."
+            seen.append((facts(first), site.things()))
+        assert seen[0] == seen[1], "A second `up` changed or added something."
+
+        third = site.elsewhere(first)
+        third.terminate(*third.nodes().values())
+        for _ in range(2):
+            leftovers = third.clean_up()
+            assert all(each.kept for each in leftovers), f"Cleaning up failed: {leftovers}"
+        first.listing_where(lambda nodes: not nodes, "the first machine to see the nodes gone")
+        assert site.things() == before, "Something is left after cleaning up."
+
+
+def _most_awkward(site: Site) -> ClusterConfig:
+    """Give the cluster, and then its workers' type, the worst name that the provider accepts."""
+    config = site.load()
+    types = dict(config.document["available_node_types"])
+    for text in _AWKWARD:
+        try:
+            config = site.load(f"{text}{site.name[-6:]}")
+            break
+        except ConfigError:
+            continue
+    old, head = worker_type(config), config.head_node_type
+    for text in _AWKWARD:
+        renamed = {text if name == old else name: entry for name, entry in types.items()}
+        keys = {"available_node_types": renamed, "head_node_type": text if head == old else head}
+        try:
+            return site.load(config.name, **keys)
+        except ConfigError:
+            continue
+    return config
+
+
+def _is_json(value: object) -> bool:
+    try:
+        json.dumps(value, allow_nan=False)
+    except (TypeError, ValueError):
+        return False
+    return True

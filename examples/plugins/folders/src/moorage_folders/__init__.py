@@ -1,0 +1,1 @@
+"""A small provider for Moorage, whose machines are folders."""
