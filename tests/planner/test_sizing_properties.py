@@ -5,12 +5,14 @@ import random
 from collections import Counter
 from dataclasses import replace
 from functools import cache
+from unittest import mock
 
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from moorage._model.demand import Group, Request, Strategy
 from moorage._model.sizing import UNBORN
+from moorage._planner.sizing.needs import Lens
 from tests.planner.sizing_cases import (
     GIB,
     group,
@@ -181,6 +183,16 @@ def test_nothing_more_is_ordered_once_the_orders_are_pending(question, chance, p
         if len(new) <= pace:
             break
     assert plan(offers, *work, members=members, **keys).orders == ()
+
+
+@quick
+@given(questions(most=5), st.lists(one_of([{}, {"CPU": 0.5}, {"CPU": 2}, {"GPU": 1}]), max_size=4))
+def test_neither_the_order_of_busy_members_nor_leaving_out_full_ones_matters(question, frees):
+    offers, work, members, keys = question
+    busy = [member(f"busy{n}", offers[n % len(offers)], free=free) for n, free in enumerate(frees)]
+    sizing = plan(offers, *work, members=members + busy, **keys)
+    with mock.patch.object(Lens, "could_hold_any", return_value=True):
+        assert sizing == plan(offers, *work, members=busy[::-1] + members, **keys)
 
 
 def awkward_question(shapes):

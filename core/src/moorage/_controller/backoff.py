@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
 from moorage._model.errors import (
@@ -67,9 +68,11 @@ class Backoffs:
         self._setup_failures.clear()
 
     def open_zones(self, type_name: str, zones: Sequence[str], now: float) -> list[str | None]:
+        candidates: list[str | None] = [*zones] if zones else [None]
+        if not self._entries:
+            return candidates  # Each launch that waits its turn asks again and again.
         if self._active(type_name, "*", now) or self._active(type_name, None, now):
             return []
-        candidates: list[str | None] = [*zones] if zones else [None]
         return [zone for zone in candidates if not self._active(type_name, zone, now)]
 
     def why_unavailable(self, type_name: str, zones: Sequence[str], now: float) -> str | None:
@@ -103,5 +106,6 @@ class Backoffs:
         return True
 
 
+@cache
 def _key(type_name: str, zone: str | None) -> str:
     return json.dumps([type_name, zone])

@@ -114,7 +114,7 @@ def host_groups(blueprint: Blueprint, snapshot: Snapshot) -> tuple[HostGroup, ..
 
 
 def _node(crew: Crew, worker: Worker, reasons: Mapping[str, str]) -> dict[str, Any]:
-    name = worker.node.name
+    name, idle_s = worker.node.name, worker.idle_s
     reason = crew.journal.terminations.get(name) or reasons.get(name, "")
     if worker.phase in (Phase.SETTING_UP, Phase.RESTARTING):
         reason = crew.last_steps.get(name, reason)
@@ -122,7 +122,7 @@ def _node(crew: Crew, worker: Worker, reasons: Mapping[str, str]) -> dict[str, A
         "node_type": worker.node.type_name,
         "phase": worker.phase.value,
         "reason": crew.events.mask(reason),
-        "idle_s": None if worker.idle_s is None else round(worker.idle_s),
+        "idle_s": None if idle_s is None else round(idle_s),
         "outdated": str(worker.drift) if worker.drift else None,
         "error": crew.node_errors.get(name),
         "updating": worker.restart is not None

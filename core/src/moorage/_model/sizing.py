@@ -16,7 +16,7 @@ ACCELERATOR_MODEL = "accelerator_type"
 """In `Offer.unknown`, stands for Ray's `accelerator_type:*` resources and its label for them."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Room:
     """One host's capacity."""
 
@@ -39,7 +39,7 @@ class Offer:
     """Why none can be launched now, such as a stock-out in every zone."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Member:
     """A node that exists or is on its way, or a raylet that belongs to no node of ours."""
 

@@ -60,7 +60,7 @@ class Restart(str, Enum):
     UP_TO_DATE = "up-to-date"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Worker:
     node: Node
     phase: Phase
@@ -87,9 +87,13 @@ class Worker:
     @property
     def idle_s(self) -> float | None:
         """How long all of its raylets have been idle, or None if one is busy or it has none."""
-        times = [raylet.idle_s for raylets in self.raylets for raylet in raylets]
-        idle_times = [time for time in times if time is not None]
-        return min(idle_times) if times and len(idle_times) == len(times) else None
+        least = None
+        for raylets in self.raylets:
+            for raylet in raylets:
+                if raylet.idle_s is None:
+                    return None
+                least = raylet.idle_s if least is None else min(least, raylet.idle_s)
+        return least
 
 
 @dataclass(frozen=True)

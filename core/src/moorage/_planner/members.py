@@ -36,19 +36,22 @@ def idle_timeout_s(worker: Worker, config: ClusterConfig) -> float:
     return node_type.idle_timeout_s if node_type else 0
 
 
-def is_spare(worker: Worker, idle_s: float | None, config: ClusterConfig) -> bool:
+def is_spare(worker: Worker, config: ClusterConfig) -> bool:
     if worker.occupied:
         return False
     if worker.phase is Phase.QUEUED:
         return worker.unwanted_s >= min(idle_timeout_s(worker, config), _QUEUE_PATIENCE_S)
+    idle_s = worker.idle_s
     if idle_s is None or worker.phase is not Phase.READY or worker.just_joined:
         return False
     return idle_s >= idle_timeout_s(worker, config)
 
 
-def member(worker: Worker, offers: Mapping[str, Offer], *, leaving: bool, spare: bool) -> Member:
+def member(
+    worker: Worker, step: Step | None, offers: Mapping[str, Offer], *, spare: bool
+) -> Member:
     name, type_name = worker.node.name, worker.node.type_name
-    if leaving:
+    if is_leaving(worker, step):
         return Member(name, type_name, leaving=True)
     if worker.in_ray and worker.phase not in _LEAVING_RAY:
         # Ray goes on reporting tasks as waiting for a moment after a new node has taken them.

@@ -20,6 +20,8 @@ def pace(
     on_trial: frozenset[str],
 ) -> tuple[tuple[Order, ...], tuple[Order, ...]]:
     """Split orders into those to make now, and those that wait, with the reason why."""
+    if not orders:
+        return (), ()
     present = Counter(member.node_type for member in members if member.node_type is not None)
     pending = Counter(member.node_type for member in members if member.pending)
     running = Counter(m.node_type for m in members if not m.pending and not m.leaving)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
+
 from moorage._model.config import ClusterConfig
 from moorage._model.sizing import Member
 from moorage._model.snapshot import Phase, Plan, Snapshot, Step, Verb, Worker
@@ -13,37 +15,27 @@ from moorage._planner.sizing import size
 def plan(snapshot: Snapshot, config: ClusterConfig) -> Plan:
     steps: dict[str, Step] = {}
     kept: dict[str, str] = {}
-    healthy = []
+    healthy, idle, counted, staying = [], [], [], []
+    # In a large cluster each pass over the workers counts, since they do not fit in a cache.
     for worker in snapshot.workers:
+        name = worker.node.name
         well = worker.phase is Phase.READY and worker.restart is None  # As nearly all are.
         verdict = None if well else health.judge(worker, snapshot, config.timeouts)
         if verdict is None:
             healthy.append(worker)
+            if worker.idle_s is not None:
+                idle.append(worker)
         elif isinstance(verdict, Step):
-            steps[worker.node.name] = verdict
+            steps[name] = verdict
         else:
-            kept[worker.node.name] = verdict
-
-    counted = [worker for worker in snapshot.workers if members.counts(worker, config)]
-    staying = [w for w in counted if not members.is_leaving(w, steps.get(w.node.name))]
-    # Read once, since this runs for every worker twice a second.
-    idle_s = {worker.node.name: worker.idle_s for worker in snapshot.workers}
-    idle = [worker for worker in healthy if idle_s[worker.node.name] is not None]
+            kept[name] = verdict
+        if members.counts(worker, config):
+            counted.append(worker)
+            if not members.is_leaving(worker, steps.get(name)):
+                staying.append(worker)
     steps.update({step.node: step for step in renewal.surplus(idle, staying, config)})
 
-    offers = {offer.node_type.name: offer for offer in snapshot.offers}
-    cluster = [Member(raylet.id, None, (members.room(raylet),)) for raylet in snapshot.others]
-    spares = []
-    for worker in sorted(counted, key=_worth):
-        name = worker.node.name
-        step = steps.get(name)
-        spare = step is None and members.is_spare(worker, idle_s[name], config)
-        # A queued node is always offered as spare, so that sizing says whether it is needed.
-        asked = spare or (step is None and worker.phase is Phase.QUEUED)
-        leaving = members.is_leaving(worker, step)
-        cluster.append(members.member(worker, offers, leaving=leaving, spare=asked))
-        if spare:
-            spares.append(worker)
+    cluster, spares = _members(snapshot, counted, steps, config)
     # Sized as if the leavers were gone, or a short wait for one could buy a dearer node for good.
     lingering = {worker.node.name for worker in counted if worker.phase is Phase.FAILED}
     sizing = size(
@@ -65,7 +57,7 @@ def plan(snapshot: Snapshot, config: ClusterConfig) -> Plan:
         name = worker.node.name
         if name not in steps and worker.stale_files and not worker.occupied:
             steps[name] = Step(Verb.SYNC, name, "its files are out of date")
-        kept[name] = _why_kept(worker, idle_s[name], sizing.needed.get(name), config)
+        kept[name] = _why_kept(worker, sizing.needed.get(name), config)
 
     launches, held = pace(sizing.orders, cluster, config, snapshot.on_trial)
     return Plan(
@@ -77,6 +69,25 @@ def plan(snapshot: Snapshot, config: ClusterConfig) -> Plan:
         unmet=sizing.unmet,
         needed=frozenset(sizing.needed),
     )
+
+
+def _members(
+    snapshot: Snapshot, counted: Sequence[Worker], steps: Mapping[str, Step], config: ClusterConfig
+) -> tuple[list[Member], list[Worker]]:
+    """Return the cluster as sizing sees it, and the workers that go unless something needs them."""
+    offers = {offer.node_type.name: offer for offer in snapshot.offers}
+    cluster = [Member(raylet.id, None, (members.room(raylet),)) for raylet in snapshot.others]
+    offered = []
+    for worker in counted:
+        step = steps.get(worker.node.name)
+        # A queued node is always offered as spare, so that sizing says whether it is needed.
+        if step is None and (worker.phase is Phase.QUEUED or members.is_spare(worker, config)):
+            offered.append(worker)
+        else:
+            cluster.append(members.member(worker, step, offers, spare=False))
+    offered.sort(key=_worth)
+    cluster += [members.member(worker, None, offers, spare=True) for worker in offered]
+    return cluster, [worker for worker in offered if members.is_spare(worker, config)]
 
 
 def _worth(worker: Worker) -> tuple[bool, bool, float, str]:
@@ -91,7 +102,8 @@ def _removal(worker: Worker, config: ClusterConfig) -> Step:
     return Step(Verb.RETIRE, worker.node.name, f"idle for over {timeout_s:g} s")
 
 
-def _why_kept(worker: Worker, idle_s: float | None, need: str | None, config: ClusterConfig) -> str:
+def _why_kept(worker: Worker, need: str | None, config: ClusterConfig) -> str:
+    idle_s = worker.idle_s
     if idle_s is None:
         return "busy"
     if need:

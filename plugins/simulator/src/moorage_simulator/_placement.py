@@ -61,6 +61,8 @@ class Rooms:
 
     def take(self, needs: Sequence[Need], strategy: str | None) -> list[Host] | None:
         """Reserve a host for each need, or nothing at all."""
+        if not self._candidates[needs[0]]:
+            return None  # As it mostly is while work waits.
         taken: list[Host] = []
         apart = strategy in ("SPREAD", "STRICT_SPREAD")
         for need in needs:

@@ -65,9 +65,17 @@ class _Space:
                 takes.append((dimensions[name], amount))
             self.items.append(_Item(number, takes, most))
         self._bulks: dict[int, list[float]] = {}
+        self._latest: dict[int, tuple[tuple[float, ...], list[_Item]]] = {}
 
     def ranked(self, counts: Sequence[int], values: Sequence[float], stress: int) -> list[_Item]:
         """The best value for the room first, with dimension `stress` taken to be the scarce one."""
+        # Fills that differ only in their lead need ask the same question.
+        question, latest = (*counts, *values), self._latest.get(stress)
+        if latest is None or latest[0] != question:
+            latest = self._latest[stress] = question, self._rank(counts, values, stress)
+        return latest[1]
+
+    def _rank(self, counts: Sequence[int], values: Sequence[float], stress: int) -> list[_Item]:
         if stress not in self._bulks:
             scale = [(8 if d == stress else 1) / size for d, size in enumerate(self.capacity)]
             bulks = [sum([scale[d] * amount for d, amount in item.takes]) for item in self.items]
@@ -127,7 +135,7 @@ class Bin:
             items = space.ranked(builder.left, values, stress)
             if lead:
                 first = [item for item in items if item.need == lead[0]]
-                items[:0] = [i._replace(most=max(int(i.most * lead[1]), 1)) for i in first]
+                items = [i._replace(most=max(int(i.most * lead[1]), 1)) for i in first] + items
             builder.add(number, space.hosts, partial(space.pack, items))
         return builder.fill(self.kind)
 

@@ -59,7 +59,7 @@ class Fleet:
         self._totals = totals
         self._open: dict[Need, tuple[list[Host], int]] = {}
         self._unbuilt: list[tuple[Sequence[Member], Lot]] = []
-        staying = [member for member in members if member.hosts and not member.leaving]
+        staying = [member for member in members if self._is_of_use(member)]
         idle = [m for m in staying if m.spare and m.name not in needed]
         kept = [self._hosts_of(m) for m in staying if not m.spare or m.name in needed]
         self._has_idle = bool(idle)
@@ -140,6 +140,13 @@ class Fleet:
             self._hosts = [host for host in self.hosts if host.member.name not in names]
             self._open.clear()
 
+    def _is_of_use(self, member: Member) -> bool:
+        """While work waits, most hosts are full, and leaving them out saves most of the time."""
+        for room in () if member.leaving else member.hosts:
+            if self._lens.could_hold_any(room.total if self._totals else room.free):
+                return True
+        return False
+
     def _roomy(self, need: Need, sieved: dict[Need, list[Host]]) -> list[Host]:
         """Many shapes begin with the same amount, so `sieved` keeps the hosts that have it."""
         first = need._replace(amounts=need.amounts[:1])
@@ -178,7 +185,7 @@ class Fleet:
         return free
 
 
-def _smallest_first(hosts: list[Host]) -> tuple[bool, int, list[tuple[str, int]], int, str]:
+def _smallest_first(hosts: list[Host]) -> tuple[bool, int, list[tuple[str, int]], int, str, str]:
     """Plain, nearly full hosts go first, which saves the others for what only they can take."""
     member, free = hosts[0].member, sorted(filter(itemgetter(1), hosts[0].free.items()))
-    return member.pending, len(free), free, len(hosts), member.node_type or ""
+    return member.pending, len(free), free, len(hosts), member.node_type or "", member.name

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import product
 from typing import NamedTuple
 
@@ -128,6 +128,25 @@ class Lens:
         self.implicit = [name for name in self.resources if name.startswith(IMPLICIT)]
         self.keys = sorted({t.key for t in terms} | {g.same_label for g in groups if g.same_label})
         self.values = {value for term in terms for value in term.values}
+        # To a group, even a full host matters: it may hold a bundle, or have a label to share.
+        self._least = [] if groups else _least_of([Need.of(shape) for shape in shapes])
+
+    def could_hold_any(self, listed: Mapping[str, float]) -> bool:
+        """False for a host that is short of something that all of the demand needs."""
+        for name, amount in self._least:  # noqa: SIM110 (a generator would double the time)
+            if units(listed.get(name, 0)) < amount:
+                return False
+        return True
 
     def amounts(self, listed: Mapping[str, float]) -> dict[str, int]:
         return {name: units(amount) for name, amount in listed.items() if name in self.resources}
+
+
+def _least_of(needs: Sequence[Need]) -> list[tuple[str, int]]:
+    """The resources that a host must list for any of the needs, each with the smallest amount."""
+    amounts = defaultdict(list)
+    for need in needs:
+        for name, amount, unlisted in need.amounts:
+            if not unlisted:
+                amounts[name].append(amount)
+    return [(name, min(each)) for name, each in amounts.items() if len(each) == len(needs)]

@@ -101,11 +101,12 @@ class _Updates:
 
     def _is_like_new(self, member: Member) -> bool:
         """Whether it is, to this demand, just what could be ordered now."""
+        if self._demand.requests or self._demand.groups:
+            for room in member.hosts:
+                if room.groups or room.free != room.total:
+                    return False
         kind = self._market.kinds.get(member.node_type or "")
         if kind is None or kind.offer.unavailable is not None or member.leaving:
-            return False
-        needs_free_room = self._demand.requests or self._demand.groups
-        if needs_free_room and any(r.groups or r.free != r.total for r in member.hosts):
             return False
         return kind.predicts(member)
 
