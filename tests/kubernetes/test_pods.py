@@ -99,21 +99,21 @@ def test_a_pod_that_runs_out_of_memory_is_replaced_with_that_reason(world, names
     world.hooks.first("connect_host", node=node, host=node.hosts[0]).start(fill)
 
     await_replacement(world, first)
-    assert "OOMKilled" in world.log
+    assert "OOMKilled" in str(world.report["errors"])
     assert first not in live(world)
 
 
 def test_a_pod_that_the_kubelet_evicts_is_replaced_with_that_reason(world):
+    # Several, since the kubelet loses the reason of only some pods that end with code 0.
     limits = {"cpu": 1, "memory": "1Gi", "ephemeral-storage": "1Mi"}
-    (first,) = world.start(one(pod(limits=limits))).until_ready(1)
-    node = world.listed()[first]
+    first = set(world.start(one(pod(limits=limits), min_workers=3)).until_ready(3))
 
-    world.hooks.first("connect_host", node=node, host=node.hosts[0]).start(
-        "printf %9000000s >/full"
-    )
+    for node in world.listed().values():
+        connection = world.hooks.first("connect_host", node=node, host=node.hosts[0])
+        connection.start("printf %9000000s >/full")
 
-    await_replacement(world, first)
-    assert "Evicted" in world.log
+    world.until(lambda: len(set(world.named("ready")) - first) == 3)
+    assert {e["node"] for e in world.report["errors"] if "Evicted" in e["message"]} == first
 
 
 def test_a_group_of_pods_is_made_judged_and_deleted_as_one_node(world, namespace):

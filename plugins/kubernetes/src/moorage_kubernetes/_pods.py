@@ -17,8 +17,9 @@ TOKEN_KEY = "auth_token"
 # They would end a container that waits for its setup.
 FATAL_PROBES = ("livenessProbe", "startupProbe")
 
-# As process 1, bash reaps the orphans that Ray's daemons become.
-_IDLE = ["bash", "-c", "trap 'exit 0' TERM INT; while :; do sleep 3600 & wait $!; done"]
+# As process 1, bash reaps the orphans that Ray's daemons become. If it ended with code 0, the
+# kubelet would often record an evicted pod as a success, and drop the reason.
+_IDLE = ["bash", "-c", "trap 'exit 143' TERM INT; while :; do sleep 3600 & wait $!; done"]
 
 
 def host_count(node_type: NodeType) -> int:
