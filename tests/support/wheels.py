@@ -31,7 +31,7 @@ def _folder(requirements):
     return _CACHE / hashlib.sha256(repr(about).encode()).hexdigest()[:12]
 
 
-def _download(plugins):
+def _download(plugins, *options):
     requirements = current_release(plugins).requirements
     folder = _folder(requirements)
     if not folder.is_dir():
@@ -40,7 +40,7 @@ def _download(plugins):
         _CACHE.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=_CACHE) as work:
             draft = Path(work) / "wheels"
-            command += ["download", "--quiet", "--only-binary=:all:", "--dest", draft]
+            command += ["download", "--quiet", "--only-binary=:all:", "--dest", draft, *options]
             subprocess.run([*command, *requirements], check=True, timeout=1200)
             if not folder.is_dir():
                 draft.rename(folder)
@@ -48,13 +48,13 @@ def _download(plugins):
 
 
 if __name__ == "__main__":
-    _download([])
     shipped = [
         plugin
         for plugin in installed().plugins
         if not any(provider.shares_machine for provider in plugin.providers)
     ]
     runners = [plugin for plugin in shipped if plugin.runners]
-    for plugin in shipped:
-        _download([plugin])
-        _download([plugin, *runners])
+    # Reading the index is most of pip's time, so it is read once.
+    local = ("--no-index", "--find-links", _download(shipped))
+    for plugins in ([], *([p] for p in shipped), *([p, *runners] for p in shipped)):
+        _download(plugins, *local)
