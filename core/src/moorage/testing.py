@@ -3,12 +3,8 @@
 It needs pytest, which the extra `moorage-core[testing]` brings. Nothing else in Moorage imports it.
 """
 
-import pytest
-
-pytest.register_assert_rewrite("moorage._testing")
-
-from moorage._testing.contract import ProviderContract  # noqa: E402
-from moorage._testing.harness import Harness  # noqa: E402
-from moorage._testing.opening import open_cluster  # noqa: E402
+from moorage._testing.contract import ProviderContract
+from moorage._testing.harness import Harness
+from moorage._testing.opening import open_cluster
 
 __all__ = ["Harness", "ProviderContract", "open_cluster"]

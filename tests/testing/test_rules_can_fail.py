@@ -1,0 +1,310 @@
+"""The contract passes a sound provider, and fails one that is broken in any one way."""
+
+import itertools
+import socket
+from contextlib import suppress
+from dataclasses import replace
+
+import pytest
+
+from moorage._testing.opening import Opener, catalog_with
+from moorage._testing.site import Site
+from moorage.plugin import (
+    BadRequestError,
+    Check,
+    Host,
+    Leftover,
+    LocalConnection,
+    Machine,
+    MoorageError,
+    NodeState,
+    NoPermissionError,
+    tags,
+)
+from moorage.testing import ProviderContract
+from tests.testing.cloud import FILE, Cloud, Sound
+
+RULES = [name for name in dir(ProviderContract) if name.startswith("test_")]
+FAULTS = {}
+serial = itertools.count(1)
+
+
+def fault(rule, said, method):
+    """Record a function as a broken `method`, which the test named like `rule` must report."""
+
+    def record(function):
+        (test,) = (name for name in RULES if rule in name)
+        kind = type(function.__name__, (Sound,), {method: function})
+        FAULTS[function.__name__] = (test, said, kind)
+
+    return record
+
+
+def dial():
+    """The contract refuses this before it leaves the process."""
+    with suppress(OSError), socket.socket() as client:
+        client.connect(("127.0.0.1", 0))
+
+
+def listed_as(self, **fields):
+    return [replace(node, **fields) for node in Sound.list(self)]
+
+
+for label, text, said in (
+    ("has_no_template", "", "template is empty"),
+    ("has_a_bad_template", "provider: {type: toy}\n", "no node types"),
+):
+    FAULTS[label] = (
+        "test_the_template_is_a_valid_file",
+        said,
+        type(label, (Sound,), {"template": text}),
+    )
+
+
+@fault("offline", "used the network", "describe")
+def asks_the_cloud_when_offline(self, offline):
+    return dial() or Machine()
+
+
+@fault("offline", "answer varies", "describe")
+def describes_differently_each_time(self, offline):
+    return Machine(resources={"CPU": next(serial)})
+
+
+@fault("offline", "made something", "describe")
+def makes_a_network_when_offline(self, offline):
+    return self.prepare() or Machine()
+
+
+@fault("unique_part", "lost its unique part", "name")
+def cuts_names_short(self, unique):
+    return f"{self.cluster}-{unique}"[:20]
+
+
+@fault("never_existed", "has leftovers", "clean_up")
+def misses_a_network_that_never_was(self):
+    return [] if self.cluster in self.cloud.networks else [Leftover("network", "not found")]
+
+
+@fault("doctor", "made something", "checks")
+def checks_rights_by_using_them(self):
+    return [Check("network", lambda: self.prepare() or "fine")]
+
+
+@fault("doctor", "no right", "checks")
+def has_a_failing_check(self):
+    def refuse():
+        raise NoPermissionError("no right")
+
+    return [Check("rights", refuse)]
+
+
+@fault("listed_whole", "to be listed as running", "list")
+def reads_only_the_first_page(self):
+    return Sound.list(self)[:2]
+
+
+@fault("listed_whole", "have one name", "list")
+def lists_a_node_twice(self):
+    return Sound.list(self) * 2
+
+
+@fault("listed_whole", "tags are not those", "list")
+def lists_no_tags(self):
+    return listed_as(self, tags={})
+
+
+@fault("listed_whole", "no internal_ip", "list")
+def lists_no_addresses(self):
+    return listed_as(self, hosts=(Host(),))
+
+
+@fault("listed_whole", "zone of its launch", "list")
+def lists_no_zone(self):
+    return listed_as(self, zone=None)
+
+
+@fault("listed_whole", "lacks hosts", "describe")
+def lists_one_host_of_two(self, offline):
+    return Machine(hosts=2)
+
+
+@fault("listed_whole", "connect_host used the network", "connect")
+def connects_at_once(self):
+    return dial() or Sound.connect(self)
+
+
+@fault("listed_whole", "exit code was lost", "connect")
+def loses_exit_codes(self):
+    class Lossy(LocalConnection):
+        def start(self, shell_text, terminal=None):
+            return super().start(f"{shell_text}; true")
+
+    return Lossy(self.cloud.home)
+
+
+@fault("creating_again", "did not recognise", "create")
+def refuses_its_own_retry(self, launch):
+    if launch.name in self.cloud.nodes:
+        raise BadRequestError("It exists.")
+    Sound.create(self, launch)
+
+
+@fault("creating_again", "retry changed or added", "create")
+def makes_a_second_disk_on_a_retry(self, launch):
+    Sound.create(self, launch)
+    self.cloud.disks.add(next(serial))
+
+
+@fault("creating_again", "overwrote", "create")
+def overwrites_anothers_node(self, launch):
+    old = self.cloud.nodes.get(launch.name)
+    if old and old.tags[tags.CREATOR] != launch.tags[tags.CREATOR]:
+        self.delete(old)
+    Sound.create(self, launch)
+
+
+@fault("tags_are_merged", "lost other tags", "tag")
+def merges_tags_into_an_old_listing(self, node, new):
+    self.change(node.name, tags={**node.tags, **new})
+
+
+@fault("tags_are_merged", "changed another node", "tag")
+def tags_every_node(self, node, new):
+    for each in self.list():
+        Sound.tag(self, each, new)
+
+
+@fault("tags_are_merged", "removed a kept node", "stop")
+def deletes_what_is_stopped_twice(self, node):
+    (Sound.delete if node.state is NodeState.STOPPED else Sound.stop)(self, node)
+
+
+@fault("tags_are_merged", "tags are not those", "create")
+def resumes_without_retagging(self, launch):
+    Sound.create(self, replace(launch, tags=(launch.resume or launch).tags))
+
+
+@fault("goes_whole", "to be gone", "delete")
+def ignores_purge(self, node):
+    self.stop(node)
+
+
+@fault("goes_whole", "all that was made for the node", "delete")
+def leaves_the_disk(self, node):
+    self.cloud.nodes.pop(node.name, None)
+
+
+@fault("goes_whole", "changed another node", "delete")
+def deletes_every_node(self, node):
+    for each in self.list():
+        Sound.delete(self, each)
+
+
+@fault("goes_whole", "terminate_node may raise only NotFoundError", "delete")
+def crashes_on_a_node_that_is_gone(self, node):
+    del self.cloud.nodes[node.name]
+    Sound.delete(self, node)
+
+
+@fault("goes_whole", "came back", "tag")
+def tags_a_node_back_to_life(self, node, new):
+    self.cloud.nodes[node.name] = replace(node, tags={**node.tags, **new})
+
+
+@fault("awkward", "illegal name", "create")
+def passes_illegal_names_on(self, launch):
+    if not launch.tags[tags.NODE_TYPE].isalnum():
+        raise BadRequestError("illegal name")
+    Sound.create(self, launch)
+
+
+@fault("awkward", "tags are not those", "list")
+def does_not_decode_tags(self):
+    return [
+        replace(node, tags={key: value.lower() for key, value in node.tags.items()})
+        for node in Sound.list(self)
+    ]
+
+
+@fault("another_cluster", "node is listed", "owns")
+def lists_by_prefix(self, cluster):
+    return cluster.startswith(self.cluster)
+
+
+@fault("another_cluster", "node is listed", "owns")
+def encodes_two_names_alike(self, cluster):
+    return cluster.replace("_", "-") == self.cluster.replace("_", "-")
+
+
+@fault("another_cluster", "of another cluster's was removed", "clean_up")
+def removes_every_network(self):
+    return self.cloud.networks.clear() or []
+
+
+@fault("any_machine", "second machine sees other", "list")
+def keeps_its_nodes_in_the_state_folder(self):
+    return Sound.list(self) if self.context.state_dir.parent.name == "first" else []
+
+
+@fault("any_machine", "JSON values", "prepare")
+def prepares_what_cannot_be_stored(self):
+    return {"zones": {"a"}}
+
+
+@fault("any_machine", "second `up`", "prepare")
+def makes_a_network_at_each_up(self):
+    return self.cloud.networks.add(next(serial)) or {}
+
+
+@fault("any_machine", "not admitted", "admit")
+def does_not_admit_the_controller(self):
+    return ["missed"]
+
+
+@fault("any_machine", "Cleaning up failed", "clean_up")
+def cannot_clean_up_twice(self):
+    return Sound.clean_up(self) if self.cloud.networks else [Leftover("network", "not found")]
+
+
+@fault("any_machine", "Something is left", "clean_up")
+def leaves_the_network(self):
+    return []
+
+
+class TestSound(ProviderContract):
+    @pytest.fixture
+    def cloud(self, tmp_path):
+        return Cloud(Sound, tmp_path)
+
+    @pytest.fixture
+    def cluster_file(self):
+        return FILE
+
+    @pytest.fixture
+    def plugins(self, cloud):
+        return {"toy": cloud}
+
+    @pytest.fixture
+    def inventory(self, cloud):
+        yield cloud.inventory
+        assert cloud.inventory() == [], "the contract left something behind"
+
+
+@pytest.mark.parametrize("name", FAULTS)
+def test_a_broken_provider_fails(name, tmp_path):
+    rule, said, kind = FAULTS[name]
+    cloud, opener = Cloud(kind, tmp_path), Opener(tmp_path, sleep=lambda seconds: None)
+    site = Site(opener, catalog_with({"toy": cloud}), FILE, FILE, cloud.inventory)
+    with pytest.raises((AssertionError, MoorageError), match=said):
+        getattr(ProviderContract(), rule)(site)
+
+
+def test_an_empty_inventory_cannot_pass(tmp_path):
+    site = Site(Opener(tmp_path), catalog_with({"toy": Cloud(Sound, tmp_path)}), FILE, FILE, list)
+    with pytest.raises(AssertionError, match="does not show a new node"):
+        ProviderContract().test_any_machine_can_take_the_cluster_up_and_down(site)
+
+
+def test_every_rule_has_a_provider_that_breaks_it():
+    assert {rule for rule, _, _ in FAULTS.values()} == set(RULES)
