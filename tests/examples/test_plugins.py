@@ -85,14 +85,15 @@ def test_the_provider_runs_real_ray_under_the_policys_names(reader):
         more = {"plugins": {"team_names": {"team": "Vision"}}, "env": {"RAY_TMPDIR": short}}
         file.write_text(file.read_text() + yaml.safe_dump(more))
         try:
-            reader.moorage("up", "-y", file)
-            first = processes("raylet")
-            reader.moorage("up", "-y", "--restart-only", file)
-            assert len(first) == len(processes("raylet") - first) == len(processes("raylet")) == 1
-
-            assert "3.1" in reader.moorage("submit", file, EXAMPLES / "estimate_pi.py")
+            reader.moorage("up", "-y", "--max-workers", "1", file)
+            of_the_head = processes("raylet")
+            assert "Pi is about 3.1" in reader.moorage("submit", file, EXAMPLES / "estimate_pi.py")
             kinds = {node["name"].rpartition("-")[0] for node in nodes()}
             assert kinds == {"vision-head", "vision-worker"}
+
+            (of_the_worker,) = processes("raylet") - of_the_head
+            reader.moorage("exec", file, "python -m moorage_folders.machines")
+            eventually(lambda: processes("raylet") == {of_the_worker}, "one Ray alone to stop", 10)
         finally:
             reader.moorage("down", "-y", file)
         eventually(lambda: not processes(), "the machines' processes to end", 10)

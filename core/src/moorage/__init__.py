@@ -1,7 +1,7 @@
 """Moorage launches Ray clusters and sizes them to their work.
 
-This module, `moorage.plugin` and `moorage.rehearsal` are its public API. Names load on first use,
-for a quick start.
+This module and those in it without a leading underscore are its public API. Names load on first
+use, for a quick start.
 """
 
 from __future__ import annotations
