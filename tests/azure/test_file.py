@@ -72,7 +72,7 @@ def test_a_mistake_is_reported_at_its_key(mistake, key):
 
 def test_a_misspelt_key_gets_a_suggestion():
     (warning,) = load({"osDiskSise": 100}).warnings
-    assert warning.fix == "Did you mean osDiskSize?"
+    assert warning.fix == "Did you mean 'osDiskSize'?"
 
 
 @pytest.mark.parametrize(

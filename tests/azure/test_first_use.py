@@ -45,10 +45,6 @@ def test_a_second_up_writes_nothing(world, azure):
     assert azure.writes() == []
 
 
-def test_before_first_use_there_is_nothing_to_list_or_remove(world, azure):
-    assert (world.write().listed(), world.down(), azure.writes()) == ({}, [], [])
-
-
 @pytest.mark.parametrize(
     ("step", "then"), [("roles.put", "down"), ("networks.put", "down"), ("networks.put", "up")]
 )

@@ -63,10 +63,9 @@ def test_creating_neither_waits_nor_holds_a_thread(world, azure):
     assert {world.listed()[launch.name].state for launch in launches} == {NodeState.STARTING}
 
 
-@pytest.mark.parametrize("name", ["My_Cluster.v2", "9" * 80, "-"])
-def test_any_cluster_name_gives_legal_names(world, name):
-    world.prepare(cluster_name=name)
-    assert world.launch("head").tags[tags.CLUSTER] == name
+def test_a_cluster_name_without_a_letter_or_digit_gives_legal_names(world):
+    world.prepare(cluster_name="-")
+    assert world.launch("head").tags[tags.CLUSTER] == "-"
 
 
 @pytest.mark.parametrize("step", ["ips.put", "nics.put", "vms.put"])

@@ -18,11 +18,11 @@ from moorage.plugin import (
     QuotaError,
     ThrottledError,
     TransientError,
+    steps,
     tags,
 )
-from moorage_azure._errors import BusyError, Failure
+from moorage_azure._errors import Failure
 from moorage_azure._keys import script
-from moorage_azure._operations import start
 from moorage_azure._sizes import Size
 from moorage_azure._states import judge
 
@@ -69,7 +69,7 @@ def test_a_sizes_name_gives_only_the_counts_that_it_tells(name, resources):
         (409, "OperationNotAllowed", "the disk is too small", BadRequestError),
         (400, "PublicIPCountLimitReached", "", QuotaError),
         (429, "OperationNotAllowed", "too many requests for the quota", ThrottledError),
-        (400, "NicReservedForAnotherVm", "", BusyError),
+        (400, "NicReservedForAnotherVm", "", steps.BusyError),
         (404, "PlatformImageNotFound", "", BadRequestError),
         (403, "LinkedAuthorizationFailed", "", NoPermissionError),
         (503, "Whatever", "", TransientError),
@@ -111,7 +111,7 @@ def test_work_that_broke_never_reads_as_done_or_as_worth_asking_again():
         yield None
         raise KeyError("id")
 
-    operation = start(work())
+    operation = steps.start(work())
     for _ in range(2):
         with pytest.raises(ProviderError, match="KeyError") as caught:
             operation.done()

@@ -16,7 +16,7 @@ from moorage._hooks.blueprint import Blueprint
 from moorage._hooks.catalog import installed
 from moorage._hooks.cluster import Hooks
 from moorage._launcher import patience, removal
-from moorage.plugin import Context
+from moorage.plugin import Context, steps
 from tests.azure.fake.sizes import SMALL
 from tests.azure.fake.subscription import FakeAzure
 from tests.gcp.world import OWN_KEY, GcpWorld, Hosts
@@ -152,7 +152,7 @@ def azure_world(folder):
     found = pkgutil.iter_modules(moorage_azure.__path__, "moorage_azure.")
     with world.azure, ExitStack() as stack:
         stack.enter_context(patch.dict(os.environ, only_this_fake(world.azure), clear=True))
-        for module in (patience, removal, *(import_module(each.name) for each in found)):
+        for module in (patience, removal, steps, *(import_module(each.name) for each in found)):
             if hasattr(module, "time"):
                 stack.enter_context(patch.object(module, "time", manual))
         yield world

@@ -102,3 +102,8 @@ def test_offline_commands_write_nothing(moorage, plan, write, tmp_path):
     moorage("render", "cluster.yaml", "-t", "cpu")
     plan("cluster.yaml")
     assert sorted(path.name for path in tmp_path.iterdir()) == ["cluster.yaml", "demand.json"]
+
+
+def test_an_absurd_count_of_hosts_is_refused_before_any_is_imagined(moorage, write):
+    hosts = ("--set", "available_node_types.gpu.node_config.hosts=1000000000")
+    assert "from 1 to 10,000" in moorage("validate", write(), *hosts, code=2).stderr

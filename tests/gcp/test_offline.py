@@ -18,10 +18,11 @@ from moorage.plugin import (
     QuotaError,
     ThrottledError,
     TransientError,
+    steps,
     tags,
 )
 from moorage_gcp_tpu._budget import Budget
-from moorage_gcp_tpu._errors import BusyError, Caller, Failure
+from moorage_gcp_tpu._errors import Caller, Failure
 from moorage_gcp_tpu._labels import tags_in, with_tags
 from moorage_gcp_tpu._sizes import Size
 
@@ -98,7 +99,7 @@ def error(message="", **fields):
         (403, error(details=[{"reason": "SERVICE_DISABLED"}]), NoPermissionError, "enable tpu."),
         (403, error("iam.serviceAccounts.actAs"), NoPermissionError, "iam.serviceAccountUser"),
         (412, error("constraints/compute.requireOsLogin"), BadRequestError, "enable-oslogin"),
-        (412, error("Labels fingerprint either invalid or changed"), BusyError, ""),
+        (412, error("Labels fingerprint either invalid or changed"), steps.BusyError, ""),
         (400, error("Invalid value for field 'resource.disks'"), BadRequestError, ""),
         (None, error("Internal error", code=13), TransientError, ""),
     ],

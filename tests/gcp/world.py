@@ -14,8 +14,8 @@ from moorage._hooks.cluster import Hooks
 from moorage._launcher import patience, removal
 from moorage._launcher.down import down
 from moorage._launcher.session import Session
-from moorage.plugin import Context, Host, Node, NodeState, tags
-from moorage_gcp_tpu import _access, _account, _api, _operations
+from moorage.plugin import Context, Host, Node, NodeState, steps, tags
+from moorage_gcp_tpu import _access, _account, _api
 from tests.gcp.fake.project import FakeGcp
 from tests.support.fake_cloud import FakeCloud
 from tests.support.fake_host import FakeConnection
@@ -184,7 +184,7 @@ def gcp_world(folder):
     world = GcpWorld(folder)
     manual = SimpleNamespace(sleep=world.sleep, monotonic=world.clock)
     with world.gcp, ExitStack() as stack:
-        for module in (patience, removal, _access, _account, _api, _operations):
+        for module in (patience, removal, _access, _account, _api, steps):
             stack.enter_context(patch.object(module, "time", manual))
         stack.enter_context(patch.object(_api, "Budget", partial(_api.Budget, clock=world.clock)))
         yield world

@@ -164,3 +164,9 @@ def test_no_value_of_the_wrong_type_breaks_the_reader():
             holder[key] = wrong
             answer = translate([manifest])
             assert key == "kind" or answer.document or answer.problems
+
+
+def test_quoted_numbers_and_booleans_count_as_plain_ones(load):
+    quoted = cluster(group={"replicas": "2", "maxReplicas": "5"}, enableInTreeAutoscaling="true")
+    plain = cluster(group={"replicas": 2, "maxReplicas": 5}, enableInTreeAutoscaling=True)
+    assert load(quoted).config == load(plain).config

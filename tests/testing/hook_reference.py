@@ -70,7 +70,7 @@ def _public_names():
         if inspect.isfunction(each):
             yield from _function(name, each)
         elif inspect.ismodule(each):
-            yield from _constants(name, each)
+            yield from _module(name, each)
         elif name not in classes and name != "hookimpl":
             yield f"### `{name}`"
             yield _notes(_tree(sys.modules[type(each).__module__]).body)[name][1]
@@ -110,11 +110,19 @@ def _class(name, kind):
         yield "\n".join(["| Member | Meaning |", "|---|---|", *lines])
 
 
-def _constants(name, module):
+def _module(name, module):
     yield f"### `{name}`"
-    yield inspect.getdoc(module)
-    rows = (f"| `{name}.{key}` | `{text}` |" for key, text in vars(module).items() if key.isupper())
-    yield "\n".join(["| Name | Value |", "|---|---|", *rows])
+    tree = _tree(module)
+    yield ast.get_docstring(tree, clean=False).rstrip()
+    offered = getattr(module, "__all__", ())
+    members = {key: f"`{text}`" for key, text in vars(module).items() if key.isupper()}
+    if offered:
+        members = {key: about for key, (_, about) in _notes(tree.body).items() if key in offered}
+    for node in (node for node in tree.body if getattr(node, "name", "") in offered):
+        title = _signature(node) if isinstance(node, ast.FunctionDef) else node.name
+        members[title] = ast.get_docstring(node)
+    rows = (f"| {_code(f'{name}.{key}')} | {_cell(about)} |" for key, about in members.items())
+    yield "\n".join([f"| Name | {'Meaning' if offered else 'Value'} |", "|---|---|", *rows])
 
 
 def _notes(body, prefix=""):

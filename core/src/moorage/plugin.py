@@ -44,6 +44,9 @@ from moorage._model.nodes import (
     NodeState,
     Operation,
 )
+from moorage._toolkit import steps
+from moorage._toolkit.machines import machine_resources
+from moorage._toolkit.relay import relay_stream
 
 __all__ = [
     "FINISHED",
@@ -91,5 +94,8 @@ __all__ = [
     "Translation",
     "dns_label",
     "hookimpl",
+    "machine_resources",
+    "relay_stream",
+    "steps",
     "tags",
 ]

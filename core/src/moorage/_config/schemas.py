@@ -16,6 +16,9 @@ from moorage._config.coerce import coerce
 from moorage._config.draft import Draft
 from moorage._config.tree import KeyPath
 
+_WARN = "warnOfUnknownKeys"
+"""For a block in which other launchers' keys are common, and should not stop a launch."""
+
 
 @functools.cache
 def data_file(name: str) -> Any:
@@ -28,7 +31,7 @@ def check(
 ) -> Any:
     """Return the value, tidied to suit the schema, and reject whatever still does not fit."""
     value = coerce(value, schema, at, draft.source.spelling)
-    validator = validators.validator_for(schema, default=Draft202012Validator)(schema)
+    validator = _extended(validators.validator_for(schema, default=Draft202012Validator))(schema)
     errors = [leaf for error in validator.iter_errors(value) for leaf in _nearest(error)]
     # Unknown keys come first, because a misspelt key explains a missing one.
     errors.sort(key=lambda error: error.validator != "additionalProperties")
@@ -38,6 +41,10 @@ def check(
         rule: Any = error.schema
         if error.validator == "additionalProperties":
             _reject_unknown_keys(draft, path, instance, rule, places)
+        elif error.validator == _WARN:
+            meant = wording.closest(error.message, rule.get("properties", ()))
+            fix = f"Did you mean {meant!r}?" if meant else "Remove it."
+            draft.warn((*path, error.message), "Moorage does not read this key.", fix)
         elif error.validator == "required":
             for key in rule["required"]:
                 if key not in instance:
@@ -47,6 +54,16 @@ def check(
         else:
             draft.reject(path, *wording.mismatch(error, path, places))
     return value
+
+
+@functools.cache
+def _extended(base: Any) -> Any:
+    def unknown_keys(_: object, on: bool, block: object, rule: Any) -> Iterator[ValidationError]:
+        for key in block if on and isinstance(block, dict) else ():
+            if key not in rule.get("properties", ()):
+                yield ValidationError(key)
+
+    return validators.extend(base, {_WARN: unknown_keys})  # type: ignore[no-untyped-call]
 
 
 def _nearest(error: ValidationError) -> Iterator[ValidationError]:

@@ -17,6 +17,8 @@ from moorage._model.nodes import Host, Launch, Machine, Node, NodeState
 from moorage._model.sizing import ACCELERATOR_MODEL, UNBORN, Offer, Room
 from moorage._ray import conventions
 
+_MOST_HOSTS = 10_000
+
 
 class Blueprint:
     """Asks each question once. After `complete`, nothing here waits for a provider."""
@@ -55,7 +57,13 @@ class Blueprint:
         if node_type.name not in self.config.node_types:
             return Machine()
         if node_type.name not in self._machines:
-            self._machines[node_type.name] = self.hooks.describe(node_type, offline=self._offline)
+            machine = self.hooks.describe(node_type, offline=self._offline)
+            if not 1 <= machine.hosts <= _MOST_HOSTS:
+                raise MoorageError(
+                    f"A node of type {node_type.name!r} would have {machine.hosts:,} hosts.",
+                    f"A node has from 1 to {_MOST_HOSTS:,}. Correct the type's node_config.",
+                )
+            self._machines[node_type.name] = machine
         return self._machines[node_type.name]
 
     def env(self, node: Node, host: Host) -> HostEnv:

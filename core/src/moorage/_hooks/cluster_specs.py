@@ -41,9 +41,9 @@ def moorage_list_nodes(context: Context) -> Sequence[Node]:
 def moorage_node_name(context: Context, node_type: NodeType, head: bool, unique: str) -> str:
     """Name a node that is about to be launched, within the provider's rules.
 
-    First result; the default is `<cluster>-<head or type>-<unique>` as a DNS label. `unique` is
-    made of lower-case letters and digits and is new for every launch. The name must contain it
-    whole, or the launch fails. Pure, and so safe to retry.
+    First result; the default is `<cluster>-<head or type>-<unique>`, as a DNS label of at most 58
+    characters. `unique` is made of lower-case letters and digits and is new for every launch. The
+    name must contain it whole, or the launch fails. Pure, and so safe to retry.
     """
     raise NotImplementedError
 

@@ -17,6 +17,7 @@ from moorage._model.extensions import Context
 from moorage._model.nodes import HeadChoice, Host, Leftover, Machine, Node, NodeState
 from moorage._ray import conventions
 
+_NAME_LIMIT = 58  # A host's number must fit behind it in a DNS label.
 _REPAIRABLE = (
     NodeState.RUNNING,
     NodeState.UNREACHABLE,
@@ -28,7 +29,8 @@ _REPAIRABLE = (
 
 @hookimpl
 def moorage_node_name(context: Context, node_type: NodeType, head: bool, unique: str) -> str:
-    return dns_label(f"{context.config.name}-{'head' if head else node_type.name}", unique=unique)
+    stem = f"{context.config.name}-{'head' if head else node_type.name}"
+    return dns_label(stem, unique=unique, limit=_NAME_LIMIT)
 
 
 @hookimpl

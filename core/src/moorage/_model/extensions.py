@@ -47,7 +47,8 @@ class Provider:
     """Makes the object whose methods implement the cluster's hooks. Offline commands call it
     too, so it needs no credentials or network and imports no SDK."""
     schema: Document = field(default_factory=dict)
-    """JSON Schema for the `provider` block. The core adds `type` to its properties."""
+    """JSON Schema for the `provider` block. The core adds `type` to its properties. In any of
+    a plugin's schemas, `"warnOfUnknownKeys": True` makes a map's other keys draw a warning."""
     node_config_schema: Document = field(default_factory=dict)
     defaults: Callable[[Document], Document] = _no_defaults
     """Given the file as written, with a `provider` block that fits the schema, returns values for

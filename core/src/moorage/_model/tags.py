@@ -19,7 +19,6 @@ CURRENT_FORMAT = "1"
 
 HEAD = "head"
 WORKER = "worker"
-UNMANAGED = "unmanaged"
 
 UNINITIALIZED = "uninitialized"
 UP_TO_DATE = "up-to-date"

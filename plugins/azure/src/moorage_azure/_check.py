@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import ipaddress
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from difflib import get_close_matches
 from typing import Any
 
 from moorage.plugin import ClusterConfig, NodeType, Problem
@@ -46,7 +45,6 @@ def _under(path: tuple[str, ...], problems: Iterator[Problem]) -> Iterator[Probl
 
 
 def _check_provider(provider: Mapping[str, Any]) -> Iterator[Problem]:
-    yield from _check_keys(provider, ["type", *file.SCHEMA["properties"]])
     yield from _check_zones(provider)
     yield from _check_tags(provider)
     for key, (form, fix) in _FORMS.items():
@@ -69,7 +67,6 @@ def _check_provider(provider: Mapping[str, Any]) -> Iterator[Problem]:
 
 
 def _check_type(config: ClusterConfig, node_type: NodeType) -> Iterator[Problem]:
-    yield from _check_keys(node_type.node_config, file.NODE_CONFIG_SCHEMA["properties"])
     yield from _check_tags(node_type.node_config)
     if len(file.user_tags(config, node_type)) > _MAX_USER_TAGS:
         cause = f"With the provider's, there is room for {_MAX_USER_TAGS} tags of your own."
@@ -78,7 +75,6 @@ def _check_type(config: ClusterConfig, node_type: NodeType) -> Iterator[Problem]
 
 
 def _check_parameters(parameters: Mapping[str, Any]) -> Iterator[Problem]:
-    yield from _check_keys(parameters, file.PARAMETER_SCHEMAS)
     yield from _check_zones(parameters)
     if not parameters.get("vmSize"):
         yield Problem((), "Nothing says what machine this is.", "Add a vmSize.")
@@ -93,12 +89,6 @@ def _check_parameters(parameters: Mapping[str, Any]) -> Iterator[Problem]:
     if parameters.get("billingProfile") and not file.is_spot(parameters):
         cause, fix = "It applies only to spot VMs.", "Add `priority: Spot`, or remove it."
         yield Problem(("billingProfile",), cause, fix, warning=True)
-
-
-def _check_keys(block: Mapping[str, Any], known: Collection[str]) -> Iterator[Problem]:
-    for key in sorted(block.keys() - set(known)):
-        fix = next((f"Did you mean {k}?" for k in get_close_matches(key, known)), "Remove it.")
-        yield Problem((key,), "Moorage does not read this key.", fix, warning=True)
 
 
 def _check_zones(block: Mapping[str, Any]) -> Iterator[Problem]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from moorage.plugin import Context, Leftover, Node, NodeState, ProviderError
+from moorage.plugin import Context, Leftover, Node, NodeState, ProviderError, steps
 from moorage_azure import _cluster_file as file
 from moorage_azure import _resources as arm
 from moorage_azure._api import Api
@@ -12,7 +12,7 @@ from moorage_azure._census import Census, Notes
 from moorage_azure._errors import InUseError
 from moorage_azure._fleet import Fleet
 from moorage_azure._identity import assignment_of, named_identity
-from moorage_azure._operations import Work, ask, complete, delete, together, within
+from moorage_azure._operations import delete, together
 from moorage_azure._resources import Json
 from moorage_azure._shared import rays_name
 
@@ -29,11 +29,11 @@ class CleanUp:
         self._left: list[Leftover] = []
 
     def run(self, *, purge: bool) -> list[Leftover]:
-        complete(self._all(purge), "cleaning up", timeout_s=3600)
+        steps.complete(self._all(purge), "cleaning up", timeout_s=3600)
         return self._left
 
-    def _all(self, purge: bool) -> Work[None]:
-        nodes = yield from ask(lambda: self._census.nodes(grace_s=0))
+    def _all(self, purge: bool) -> steps.Work[None]:
+        nodes = yield from steps.ask(lambda: self._census.nodes(grace_s=0))
         kept = [] if purge else [node for node in nodes if self._is_kept(node)]
         going = [node for node in nodes if node not in kept]
         billed = [node for node in kept if Notes.of(node).power != "deallocated"]
@@ -58,20 +58,20 @@ class CleanUp:
         deleting = arm.provisioning_state(Notes.of(node).vm) == "deleting"
         return node.state is NodeState.STOPPED or (cached and not deleting)
 
-    def _confirm_gone(self, removed: Sequence[Node]) -> Work[None]:
+    def _confirm_gone(self, removed: Sequence[Node]) -> steps.Work[None]:
         names = {node.name for node in removed} - {leftover.name for leftover in self._left}
-        for node in (yield from ask(lambda: self._census.nodes(grace_s=0))):
+        for node in (yield from steps.ask(lambda: self._census.nodes(grace_s=0))):
             if node.name in names:
                 self._left.append(Leftover(node.name, f"Azure still lists it: {node.detail}"))
 
-    def _remove_all(self, kind: str, *, keep: bool) -> Work[None]:
+    def _remove_all(self, kind: str, *, keep: bool) -> steps.Work[None]:
         for resource in (yield from self._own(kind)):
             if keep:
                 self._keep(resource)
             else:
                 yield from self._try(resource["name"], self._remove_unless_used(resource))
 
-    def _remove_unless_used(self, resource: Json) -> Work[None]:
+    def _remove_unless_used(self, resource: Json) -> steps.Work[None]:
         try:
             yield from self._remove(resource["id"])
         except InUseError as error:
@@ -80,18 +80,18 @@ class CleanUp:
             reason = f"It is still in use. {error.cause}"
             self._left.append(Leftover(resource["name"], reason, kept=others))
 
-    def _remove_identities(self) -> Work[None]:
+    def _remove_identities(self) -> steps.Work[None]:
         api = self._api
         config = self._context.config
-        listed = yield from ask(lambda: api.in_group(arm.IDENTITY))
+        listed = yield from steps.ask(lambda: api.in_group(arm.IDENTITY))
         own = [identity for identity in listed if arm.is_made_for(identity, config.name)]
         # Ray's identity and the user's stay, but lose a role that Moorage gave them.
         rays = [one for one in listed if one["name"] == rays_name(config, "msi")]
         identities = {identity["id"].lower(): identity for identity in (*own, *rays)}
         named = named_identity(api, self._context)
-        if named and (found := (yield from ask(lambda: api.get(named)))):
+        if named and (found := (yield from steps.ask(lambda: api.get(named)))):
             identities.setdefault(found["id"].lower(), found)
-        vms = yield from ask(lambda: api.in_group(arm.VM))
+        vms = yield from steps.ask(lambda: api.in_group(arm.VM))
         users = {key.lower(): vm["name"] for vm in vms for key in arm.identities_of(vm)}
         for key, identity in identities.items():
             if key not in users:
@@ -100,31 +100,33 @@ class CleanUp:
                 reason = f"The VM {users[key]} still uses it."
                 self._left.append(Leftover(identity["name"], reason, kept=True))
 
-    def _remove_identity(self, identity: Json) -> Work[None]:
+    def _remove_identity(self, identity: Json) -> steps.Work[None]:
         """The role goes first, since only the identity leads to it."""
         assignment = assignment_of(self._api, identity)
-        if (yield from ask(lambda: self._api.get(assignment))):
+        if (yield from steps.ask(lambda: self._api.get(assignment))):
             yield from self._remove(assignment, f"the role of {identity['name']}")
         if arm.is_made_for(identity, self._context.config.name):
             yield from self._remove(identity["id"])
 
-    def _remove(self, resource_id: str, name: str = "") -> Work[None]:
+    def _remove(self, resource_id: str, name: str = "") -> steps.Work[None]:
         self._context.announce(f"deleting {name or arm.name_of(resource_id)}")
         yield from delete(self._api, resource_id)
-        while (yield from ask(lambda: self._api.get(resource_id))):
+        while (yield from steps.ask(lambda: self._api.get(resource_id))):
             yield None
 
-    def _own(self, kind: str) -> Work[list[Json]]:
-        found = yield from ask(lambda: self._api.in_group(kind))
+    def _own(self, kind: str) -> steps.Work[list[Json]]:
+        found = yield from steps.ask(lambda: self._api.in_group(kind))
         return [one for one in found if arm.is_made_for(one, self._context.config.name)]
 
     def _keep(self, resource: Json) -> None:
         reason = "The stopped VMs need it. It costs nothing."
         self._left.append(Leftover(resource["name"], reason, kept=True))
 
-    def _try(self, name: str, work: Work[None], timeout_s: float = _STEP_S) -> Work[None]:
+    def _try(
+        self, name: str, work: steps.Work[None], timeout_s: float = _STEP_S
+    ) -> steps.Work[None]:
         try:
-            yield from within(work, "removing it", timeout_s)
+            yield from steps.within(work, "removing it", timeout_s)
         except ProviderError as error:
             self._left.append(Leftover(name, str(error)))
 

@@ -19,6 +19,7 @@ DEFAULT_IMAGE = {
 }
 
 _TEXT = {"type": "string"}
+_BLOCK = {"type": "object", "warnOfUnknownKeys": True}
 _FLAG = {"type": "boolean"}
 _TAGS = {"type": "object", "additionalProperties": {"type": ["string", "number", "boolean"]}}
 _ZONES = {
@@ -28,7 +29,7 @@ _ZONES = {
 }
 
 SCHEMA: dict[str, Any] = {
-    "type": "object",
+    **_BLOCK,
     "properties": {
         "location": {**_TEXT, "description": "The region, such as westus2."},
         "resource_group": {**_TEXT, "description": "It is created if it does not exist."},
@@ -58,8 +59,8 @@ PARAMETER_SCHEMAS: dict[str, Any] = {
     "availability_zone": _ZONES,
 }
 NODE_CONFIG_SCHEMA: dict[str, Any] = {
-    "type": "object",
-    "properties": {"tags": _TAGS, PARAMETERS: {"type": "object", "properties": PARAMETER_SCHEMAS}},
+    **_BLOCK,
+    "properties": {"tags": _TAGS, PARAMETERS: {**_BLOCK, "properties": PARAMETER_SCHEMAS}},
 }
 
 _SETUP_COMMANDS = [

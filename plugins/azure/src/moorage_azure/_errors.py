@@ -16,13 +16,10 @@ from moorage.plugin import (
     QuotaError,
     ThrottledError,
     TransientError,
+    steps,
 )
 
 SIGN_IN = "Run `az login`, or set AZURE_TENANT_ID, AZURE_CLIENT_ID and AZURE_CLIENT_SECRET."
-
-
-class BusyError(TransientError):
-    """The resource is in the middle of something else, and the request may be sent again."""
 
 
 class ExistsError(BadRequestError):
@@ -50,7 +47,7 @@ _RULES: tuple[_Rule, ...] = (
     (
         r"AnotherOperationInProgress|NicReservedForAnotherVm|RetryableError\w*"
         r"|ReferencedResourceNotProvisioned|PrincipalNotFound|OperationPreempted",
-        BusyError,
+        steps.BusyError,
         "",
     ),
     (r"PreconditionFailed|RoleAssignmentExists", ExistsError, ""),

@@ -13,14 +13,14 @@ from moorage.plugin import (
     Node,
     NotFoundError,
     ProviderError,
+    steps,
 )
 from moorage_azure import _cluster_file as file
 from moorage_azure import _resources as arm
 from moorage_azure._api import Api, Reply
 from moorage_azure._census import Census, Notes
-from moorage_azure._errors import BusyError
 from moorage_azure._keys import add_keys
-from moorage_azure._operations import Work, ask, change, delete, ensure, within
+from moorage_azure._operations import change, delete, ensure
 from moorage_azure._requests import Order, part_tags
 from moorage_azure._resources import Json
 from moorage_azure._states import judge
@@ -35,7 +35,7 @@ class Fleet:
         self._cluster = context.config.name
         self._census = census
 
-    def create(self, order: Order) -> Work[None]:
+    def create(self, order: Order) -> steps.Work[None]:
         name = order.launch.name
         try:
             yield from self._build(order)
@@ -54,7 +54,7 @@ class Fleet:
         except ProviderError as error:
             self._context.announce(f"{name} runs, but its disk has no tags. {error.cause}")
 
-    def resume(self, launch: Launch, node: Node) -> Work[None]:
+    def resume(self, launch: Launch, node: Node) -> steps.Work[None]:
         api, vm = self._api, Notes.of(node).vm
         vm_id = api.id_of(arm.VM, node.name)
         yield from self.tag(vm_id, {**launch.tags, arm.RESUMED: "true"})
@@ -70,14 +70,14 @@ class Fleet:
         except ProviderError as error:
             self._context.announce(f"{node.name} could not be given an SSH key. {error.cause}")
 
-    def tag(self, resource_id: str, new_tags: Mapping[str, str]) -> Work[None]:
+    def tag(self, resource_id: str, new_tags: Mapping[str, str]) -> steps.Work[None]:
         yield from change(self._api, lambda: self._api.merge_tags(resource_id, new_tags))
 
-    def deallocate(self, node: Node) -> Work[None]:
+    def deallocate(self, node: Node) -> steps.Work[None]:
         vm_id = self._api.id_of(arm.VM, node.name)
         yield from change(self._api, lambda: self._api.act(vm_id, "deallocate"))
 
-    def delete(self, node: Node) -> Work[None]:
+    def delete(self, node: Node) -> steps.Work[None]:
         notes, api = Notes.of(node), self._api
         for part in notes.parts.values():
             # Ray's parts outlive their VM. With tags they are found if this process dies.
@@ -92,7 +92,7 @@ class Fleet:
         ids = {**self._ids(node.name), **{kind: p["id"] for kind, p in notes.parts.items()}}
         yield from self._delete_parts(node.name, ids, had_vm=bool(notes.vm))
 
-    def _build(self, order: Order) -> Work[None]:
+    def _build(self, order: Order) -> steps.Work[None]:
         name, ids = order.launch.name, self._ids(order.launch.name)
         vm_id = self._api.id_of(arm.VM, name)
         if vm := (yield from self._get(vm_id)):
@@ -105,24 +105,24 @@ class Fleet:
         vm = yield from ensure(self._api, vm_id, order.vm(ids[arm.INTERFACE]), self._report)
         self._recognise(vm, name)
         if arm.provisioning_state(vm) == "failed":
-            statuses = yield from ask(lambda: self._census.statuses(vm_id))
+            statuses = yield from steps.ask(lambda: self._census.statuses(vm_id))
             if error := judge(vm, statuses, caches=True).error:
                 raise error
 
-    def _make_part(self, name: str, part_id: str, body: Json) -> Work[None]:
+    def _make_part(self, name: str, part_id: str, body: Json) -> steps.Work[None]:
         part = yield from ensure(self._api, part_id, body)
         self._recognise(part, name)
         if arm.provisioning_state(part) == "failed":
             raise ProviderError(f"Azure could not create {part['name']}.")
 
-    def _undo(self, launch: Launch) -> Work[None]:
+    def _undo(self, launch: Launch) -> steps.Work[None]:
         """Azure can hold on to a part for minutes, which the next zone should not wait for."""
-        for setback in within(self._take_back(launch), f"undoing {launch.name}", _UNDO_S):
-            if isinstance(setback, BusyError):
+        for setback in steps.within(self._take_back(launch), f"undoing {launch.name}", _UNDO_S):
+            if isinstance(setback, steps.BusyError):
                 return
             yield setback
 
-    def _take_back(self, launch: Launch) -> Work[None]:
+    def _take_back(self, launch: Launch) -> steps.Work[None]:
         name = launch.name
         vm = yield from self._get(self._api.id_of(arm.VM, name))
         if vm and not arm.is_made_for(vm, self._cluster, name):
@@ -133,7 +133,7 @@ class Fleet:
             yield from delete(self._api, vm["id"])
         yield from self._delete_parts(name, self._ids(name), had_vm=bool(vm))
 
-    def _delete_parts(self, name: str, ids: Mapping[str, str], *, had_vm: bool) -> Work[None]:
+    def _delete_parts(self, name: str, ids: Mapping[str, str], *, had_vm: bool) -> steps.Work[None]:
         for kind, part_id in ids.items():
             part = yield from self._get(part_id)
             if not part or arm.holder_of(part):
@@ -150,8 +150,8 @@ class Fleet:
     def _report(self, reply: Reply) -> None:
         self._context.announce(f"Azure agreed to {reply.doing} (request id {reply.request_id})")
 
-    def _get(self, resource_id: str) -> Work[Json | None]:
-        return ask(partial(self._api.get, resource_id))
+    def _get(self, resource_id: str) -> steps.Work[Json | None]:
+        return steps.ask(partial(self._api.get, resource_id))
 
     def _ids(self, name: str) -> dict[str, str]:
         return {kind: self._api.id_of(kind, name + end) for kind, end in arm.PARTS.items()}

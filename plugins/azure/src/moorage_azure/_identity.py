@@ -5,11 +5,11 @@ from __future__ import annotations
 import time
 import uuid
 
-from moorage.plugin import BadRequestError, Context, NoPermissionError
+from moorage.plugin import BadRequestError, Context, NoPermissionError, steps
 from moorage_azure import _resources as arm
 from moorage_azure._api import Api
 from moorage_azure._errors import ExistsError
-from moorage_azure._operations import Work, ask, change
+from moorage_azure._operations import change
 from moorage_azure._resources import Json
 from moorage_azure._shared import Shared
 
@@ -29,7 +29,9 @@ def assignment_of(api: Api, identity: Json) -> str:
     return api.id_of(arm.ROLE_ASSIGNMENT, str(uuid.uuid5(uuid.NAMESPACE_URL, key)))
 
 
-def set_up_identity(api: Api, context: Context, shared: Shared, head: Json | None) -> Work[Json]:
+def set_up_identity(
+    api: Api, context: Context, shared: Shared, head: Json | None
+) -> steps.Work[Json]:
     config = context.config
     identity = yield from _find_or_make(api, context, shared, head)
     brought = "msi_name" in config.provider or not arm.is_made_for(identity, config.name)
@@ -54,12 +56,14 @@ def set_up_identity(api: Api, context: Context, shared: Shared, head: Json | Non
     }
 
 
-def _find_or_make(api: Api, context: Context, shared: Shared, head: Json | None) -> Work[Json]:
+def _find_or_make(
+    api: Api, context: Context, shared: Shared, head: Json | None
+) -> steps.Work[Json]:
     named = named_identity(api, context)
     if named and "msi_resource_group" not in context.config.provider:
         return (yield from shared.make(named))
     if known := named or next(iter(arm.identities_of(head or {})), None):
-        if identity := (yield from ask(lambda: api.get(known))):
+        if identity := (yield from steps.ask(lambda: api.get(known))):
             return identity
         if named:
             fix = "Correct provider.msi_name and provider.msi_resource_group."
@@ -67,10 +71,10 @@ def _find_or_make(api: Api, context: Context, shared: Shared, head: Json | None)
     return (yield from shared.find_or_make(arm.IDENTITY, "msi"))
 
 
-def _grant(api: Api, identity: Json) -> Work[float]:
+def _grant(api: Api, identity: Json) -> steps.Work[float]:
     """Make the identity a Contributor of the group, and return the time if that is new."""
     assignment = assignment_of(api, identity)
-    if (yield from ask(lambda: api.get(assignment))):
+    if (yield from steps.ask(lambda: api.get(assignment))):
         return 0
     roles = f"/subscriptions/{api.subscription}/providers/Microsoft.Authorization/roleDefinitions"
     properties = {

@@ -7,11 +7,11 @@ import json
 import shlex
 from collections.abc import Iterable, Sequence
 
-from moorage.plugin import BadRequestError, Context, ProviderError
+from moorage.plugin import BadRequestError, Context, ProviderError, steps
 from moorage_azure import _cluster_file as file
 from moorage_azure import _resources as arm
 from moorage_azure._api import Api
-from moorage_azure._operations import Work, change, within
+from moorage_azure._operations import change
 from moorage_azure._resources import Json
 
 _ADDED = "moorage-keys-added"
@@ -36,13 +36,13 @@ def lacking(vm: Json, keys: Iterable[str]) -> list[str]:
     return [key.strip() for key in keys if _digest(key) not in held]
 
 
-def add_keys(api: Api, context: Context, vm: Json, keys: Iterable[str]) -> Work[None]:
+def add_keys(api: Api, context: Context, vm: Json, keys: Iterable[str]) -> steps.Work[None]:
     if not (missing := lacking(vm, keys)):
         return
     lines = script(file.ssh_user(context.config), missing)
     run = change(api, lambda: api.run_script(vm["id"], lines))
     # Azure reports success whatever the script's exit code was.
-    said = json.dumps((yield from within(run, f"adding a key to {vm['name']}", _AGENT_S)))
+    said = json.dumps((yield from steps.within(run, f"adding a key to {vm['name']}", _AGENT_S)))
     if _ADDED not in said:
         raise ProviderError(f"The script that adds it failed: {said[-500:]}")
     digests = " ".join([*_added_to(vm), *map(_digest, missing)][-_REMEMBERED:])

@@ -25,6 +25,7 @@ from moorage.plugin import (
     Operation,
     ProviderError,
     hookimpl,
+    steps,
 )
 from moorage_azure import _cluster_file as file
 from moorage_azure import _doctor
@@ -35,7 +36,7 @@ from moorage_azure._clean_up import CleanUp
 from moorage_azure._fleet import Fleet
 from moorage_azure._identity import set_up_identity
 from moorage_azure._keys import accepted_keys, add_keys, lacking
-from moorage_azure._operations import Work, ask, complete, start, together
+from moorage_azure._operations import together
 from moorage_azure._requests import Order
 from moorage_azure._resources import Json
 from moorage_azure._shared import Shared
@@ -76,23 +77,23 @@ class Azure:
     @hookimpl
     def moorage_create_node(self, launch: Launch) -> Operation:
         if launch.resume:
-            return start(self._fleet.resume(launch, launch.resume))
+            return steps.start(self._fleet.resume(launch, launch.resume))
         if "subnet" not in self._prepared:
             raise BadRequestError("The cluster's network is not set up.", "Run `moorage up`.")
         order = Order(self._config, launch, self._prepared, accepted_keys(self._context))
-        return start(self._fleet.create(order))
+        return steps.start(self._fleet.create(order))
 
     @hookimpl
     def moorage_terminate_node(self, node: Node, purge: bool) -> Operation:
         if purge or node.state is NodeState.LOST or not file.caches(self._config):
-            return start(self._fleet.delete(node))
+            return steps.start(self._fleet.delete(node))
         if node.state is NodeState.TERMINATING or Notes.of(node).power == "deallocated":
             return FINISHED
-        return start(self._fleet.deallocate(node))
+        return steps.start(self._fleet.deallocate(node))
 
     @hookimpl
     def moorage_tag_node(self, node: Node, tags: Mapping[str, str]) -> Operation:
-        return start(self._fleet.tag(self._api.id_of(arm.VM, node.name), tags))
+        return steps.start(self._fleet.tag(self._api.id_of(arm.VM, node.name), tags))
 
     @hookimpl
     def moorage_connect_host(self, node: Node, host: Host) -> Connection:
@@ -108,7 +109,7 @@ class Azure:
 
     @hookimpl
     def moorage_prepare_cluster(self) -> Mapping[str, Any]:
-        self._prepared = complete(self._prepare(), "preparing the cluster")
+        self._prepared = steps.complete(self._prepare(), "preparing the cluster")
         return self._prepared
 
     @hookimpl
@@ -116,7 +117,7 @@ class Azure:
         """Stopped workers get the key when they are resumed."""
         up = (NodeState.RUNNING, NodeState.STARTING)
         workers = [node for node in nodes if not node.is_head and node.state in up]
-        return complete(self._admit(workers, public_key), "adding the controller's SSH key")
+        return steps.complete(self._admit(workers, public_key), "adding the controller's SSH key")
 
     @hookimpl
     def moorage_clean_up_cluster(self, purge: bool) -> Sequence[Leftover]:
@@ -126,11 +127,11 @@ class Azure:
     def moorage_doctor_checks(self) -> Iterable[Check]:
         return _doctor.checks(self._api, self._context)
 
-    def _prepare(self) -> Work[Json]:
+    def _prepare(self) -> steps.Work[Json]:
         api, context = self._api, self._context
         own_key = accepted_keys(context)[0]
-        sizes = yield from ask(self._sizes.for_the_controller)
-        nodes = yield from ask(self._census.nodes)
+        sizes = yield from steps.ask(self._sizes.for_the_controller)
+        nodes = yield from steps.ask(self._census.nodes)
         gone = (NodeState.LOST, NodeState.TERMINATING)
         heads = [node for node in nodes if node.is_head and node.state not in gone]
         heads.sort(key=lambda node: node.state is not NodeState.RUNNING)
@@ -148,10 +149,10 @@ class Azure:
         network = {"subnet": subnet, "security_group": security_group}
         return {"subscription_id": api.subscription, "sizes": sizes, **network, **identity}
 
-    def _admit(self, nodes: Sequence[Node], key: str) -> Work[list[str]]:
+    def _admit(self, nodes: Sequence[Node], key: str) -> steps.Work[list[str]]:
         warnings = []
 
-        def admit(vm: Json) -> Work[None]:
+        def admit(vm: Json) -> steps.Work[None]:
             try:
                 yield from add_keys(self._api, self._context, vm, [key])
             except NotFoundError:

@@ -5,11 +5,19 @@ from __future__ import annotations
 import re
 import zlib
 
-from moorage.plugin import BadRequestError, ClusterConfig, Context, ProviderError, dns_label, tags
+from moorage.plugin import (
+    BadRequestError,
+    ClusterConfig,
+    Context,
+    ProviderError,
+    dns_label,
+    steps,
+    tags,
+)
 from moorage_azure import _cluster_file as file
 from moorage_azure import _resources as arm
 from moorage_azure._api import Api
-from moorage_azure._operations import Work, ask, ensure
+from moorage_azure._operations import ensure
 from moorage_azure._resources import Json
 
 _SSH_RULE = {
@@ -35,22 +43,22 @@ class Shared:
         self._announce = context.announce
         self._location = file.location_of(context.config)
 
-    def group(self) -> Work[None]:
+    def group(self) -> steps.Work[None]:
         """An existing group is left as it is: a PUT would replace its tags."""
         api = self._api
-        if not (yield from ask(lambda: api.get(api.group_id()))):
+        if not (yield from steps.ask(lambda: api.get(api.group_id()))):
             self._announce(f"creating the resource group {arm.name_of(api.group_id())}")
             body = {"location": self._location, "tags": file.user_tags(self._config)}
-            yield from ask(lambda: api.create_group(body))
+            yield from steps.ask(lambda: api.create_group(body))
 
-    def security_group(self) -> Work[str]:
+    def security_group(self) -> steps.Work[str]:
         rules = {"securityRules": [{"name": "SSH", "properties": _SSH_RULE}]}
         group = yield from self.find_or_make(arm.SECURITY_GROUP, "nsg", rules)
         return str(group["id"])
 
-    def subnet(self, security_group: str, of_the_head: str | None) -> Work[str]:
+    def subnet(self, security_group: str, of_the_head: str | None) -> steps.Work[str]:
         if given := self._config.provider.get("subnet_id"):
-            if not (yield from ask(lambda: self._api.get(given))):
+            if not (yield from steps.ask(lambda: self._api.get(given))):
                 raise BadRequestError(f"There is no subnet {given}.", "Correct provider.subnet_id.")
             return str(given)
         if of_the_head:
@@ -74,18 +82,20 @@ class Shared:
             raise BadRequestError(f"The network {network['name']} has no subnet.", fix)
         return f"{network['id']}/subnets/{name}"
 
-    def find_or_make(self, kind: str, ending: str, properties: Json | None = None) -> Work[Json]:
+    def find_or_make(
+        self, kind: str, ending: str, properties: Json | None = None
+    ) -> steps.Work[Json]:
         """Prefer what Ray's launcher made for this cluster."""
         rays = rays_name(self._config, ending)
         could_exist = re.fullmatch(r"[-\w]{1,80}", rays, re.ASCII)
         rays_id = self._api.id_of(kind, rays)
-        if could_exist and (found := (yield from ask(lambda: self._api.get(rays_id)))):
+        if could_exist and (found := (yield from steps.ask(lambda: self._api.get(rays_id)))):
             return found
         stem = f"{self._config.name}-{file.unique_id(self._config)}"
         name = f"moorage-{dns_label(stem, limit=48)}-{ending}"
         return (yield from self.make(self._api.id_of(kind, name), properties))
 
-    def make(self, resource_id: str, properties: Json | None = None) -> Work[Json]:
+    def make(self, resource_id: str, properties: Json | None = None) -> steps.Work[Json]:
         name = arm.name_of(resource_id)
         own = {tags.CLUSTER: self._config.name, tags.FORMAT: tags.CURRENT_FORMAT}
         body = {

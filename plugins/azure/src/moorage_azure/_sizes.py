@@ -9,14 +9,19 @@ from dataclasses import asdict, dataclass, replace
 from difflib import get_close_matches
 from typing import Any
 
-from moorage.plugin import BadRequestError, Context, Machine, NodeType, NoPermissionError
+from moorage.plugin import (
+    BadRequestError,
+    Context,
+    Machine,
+    NodeType,
+    NoPermissionError,
+    machine_resources,
+)
 from moorage_azure import _cluster_file as file
 from moorage_azure import _resources as arm
 from moorage_azure._api import Api
 from moorage_azure._resources import Json
 
-# Ray keeps the rest for its object store.
-_PERCENT_FOR_TASKS = 70
 _NAME = re.compile(r"standard_([a-z]+)(\d+)(?:-(\d+))?([a-z]*)(?:_(.+))?")
 _NUMBERED = re.compile(r"standard_(a\d+|(ds?|gs?)\d+(_v2)?(_promo)?)")
 """Old sizes, whose number is no count of CPUs."""
@@ -73,12 +78,13 @@ class Size:
         )
 
     def resources(self, node_type: NodeType) -> dict[str, float]:
-        counts = {"CPU": self.cpus, "GPU": self.gpus}
-        if self.memory_bytes and "object_store_memory" not in node_type.resources:
-            counts["memory"] = self.memory_bytes * _PERCENT_FOR_TASKS // 100
-        if self.model and node_type.resources.get("GPU", self.gpus or 0):
-            counts[f"accelerator_type:{self.model}"] = 1
-        return {name: count for name, count in counts.items() if count is not None}
+        return machine_resources(
+            node_type,
+            cpus=self.cpus,
+            memory_bytes=self.memory_bytes,
+            gpus=self.gpus,
+            gpu_model=self.model,
+        )
 
 
 class Sizes:

@@ -23,10 +23,11 @@ from moorage.plugin import (
     ProviderError,
     Stream,
     Terminal,
+    steps,
 )
 from moorage_gcp_tpu._cluster_file import ssh_user
 from moorage_gcp_tpu._fleet import Fleet, Notes
-from moorage_gcp_tpu._operations import complete
+from moorage_gcp_tpu._operations import carry_out
 
 _T = TypeVar("_T")
 _AGENT_S = 60
@@ -98,7 +99,7 @@ class Access:
 
     def _add(self, node: Node, line: str) -> None:
         step = self._fleet_of(node).add_keys(node, [line])
-        complete(step, doing=f"adding an SSH key to {node.name}")
+        steps.complete(carry_out(step), f"adding an SSH key to {node.name}", 180)
 
 
 class _Enrolling:

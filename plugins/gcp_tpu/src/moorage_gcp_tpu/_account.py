@@ -10,10 +10,11 @@ from moorage.plugin import (
     Node,
     NoPermissionError,
     NotFoundError,
+    steps,
 )
 from moorage_gcp_tpu import _cluster_file as file
 from moorage_gcp_tpu._api import Api, Json
-from moorage_gcp_tpu._errors import BusyError, ExistsError, grant_command
+from moorage_gcp_tpu._errors import ExistsError, grant_command
 from moorage_gcp_tpu._fleet import Notes
 
 _RAYS, _OURS = "ray-autoscaler-sa-v1", "moorage-head"
@@ -38,8 +39,8 @@ def set_up_account(api: Api, config: ClusterConfig, head: Node | None) -> str | 
         try:
             _grant(api, email, _needed_roles(config), new=new)
             return email
-        except (BusyError, BadRequestError) as error:
-            passing = isinstance(error, BusyError | ExistsError) or "not exist" in error.cause
+        except (steps.BusyError, BadRequestError) as error:
+            passing = isinstance(error, steps.BusyError | ExistsError) or "not exist" in error.cause
             if not passing or time.monotonic() > deadline:
                 raise
         time.sleep(pause_s)

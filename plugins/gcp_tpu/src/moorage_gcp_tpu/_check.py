@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from difflib import get_close_matches
 from typing import Any
 
 from moorage.plugin import ClusterConfig, MoorageError, NodeType, Problem
@@ -33,10 +32,6 @@ def _check_provider(config: ClusterConfig) -> Iterator[Problem]:
     if not all(file.zones_of(config, node_type) for node_type in config.node_types.values()):
         yield Problem(("availability_zone",), "No zone is given.", "Add one, such as us-west1-a.")
     yield from _check_zones(provider)
-    known = list(file.SCHEMA["properties"])
-    for key in sorted(provider.keys() - {"type", *known}):
-        fix = next((f"Did you mean {k}?" for k in get_close_matches(key, known)), "Remove it.")
-        yield Problem((key,), "Moorage does not read this key.", fix, warning=True)
     if (project := provider.get("project_id")) and not _PROJECT.fullmatch(project):
         fix = "Use the id, not the name; `gcloud projects list` shows both."
         yield Problem(("project_id",), f"{project!r} is not a project id.", fix)

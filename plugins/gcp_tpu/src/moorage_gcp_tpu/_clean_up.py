@@ -5,17 +5,15 @@ from __future__ import annotations
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 
-from moorage.plugin import Leftover, NodeState, NotFoundError, ProviderError, tags
+from moorage.plugin import Leftover, NodeState, NotFoundError, ProviderError, steps, tags
 from moorage_gcp_tpu import _labels
 from moorage_gcp_tpu._api import Api, Json
 from moorage_gcp_tpu._census import Census
 from moorage_gcp_tpu._cluster_file import last_part
-from moorage_gcp_tpu._operations import Sent, Step, complete
+from moorage_gcp_tpu._operations import Sent, Step, carry_out
 from moorage_gcp_tpu._slices import Slices
 from moorage_gcp_tpu._vm_request import KEEP
 from moorage_gcp_tpu._vms import everywhere
-
-_DELETE_S = 900
 
 
 def clean_up(api: Api, cluster: str, census: Census, slices: Slices, purge: bool) -> list[Leftover]:
@@ -65,7 +63,7 @@ def _deleting(api: Api, disk: Json) -> Step:
 
 def _delete(name: str, step: Step) -> Leftover | None:
     try:
-        complete(step, doing="deleting it", timeout_s=_DELETE_S)
+        steps.complete(carry_out(step), "deleting it")
     except NotFoundError:
         pass
     except ProviderError as error:

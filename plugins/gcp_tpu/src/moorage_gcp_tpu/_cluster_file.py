@@ -24,6 +24,7 @@ _ZONES = {
 
 SCHEMA: dict[str, Any] = {
     "type": "object",
+    "warnOfUnknownKeys": True,
     "properties": {
         "project_id": {"type": ["string", "null"], "description": "By default the credentials'."},
         "region": {**_TEXT, "description": "Not needed, since each zone names its region."},

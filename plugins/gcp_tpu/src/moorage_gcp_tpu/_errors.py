@@ -16,6 +16,7 @@ from moorage.plugin import (
     QuotaError,
     ThrottledError,
     TransientError,
+    steps,
 )
 from moorage_gcp_tpu import _os_login
 
@@ -44,10 +45,6 @@ _SOLD_OUT = re.compile(
 )
 _OVER_QUOTA = re.compile(r"quota (limit|exceeded|')|(exceed|exhaust|insufficient)\w* quota", re.I)
 _BUSY = re.compile(r"unable to queue|is not ready|when state is|\b(PROVISION|SUSPEND|CREAT)ING\b")
-
-
-class BusyError(TransientError):
-    """The resource is changing, or has changed since it was read: read it and ask again."""
 
 
 class ExistsError(BadRequestError):
@@ -107,7 +104,7 @@ class Failure:
             return ExistsError(cause)
         changing = self._has("resourcenotready", "conditionnotmet", "aborted") or _BUSY.search(said)
         if self.status == 412 or (changing and self.status < 500):
-            return BusyError(cause)
+            return steps.BusyError(cause)
         if self.status == 409:
             return ExistsError(cause)
         if self.status >= 500 or self.status == 408:

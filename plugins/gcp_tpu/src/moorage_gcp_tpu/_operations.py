@@ -1,23 +1,22 @@
-"""Work that takes several requests, done a little at each poll."""
+"""Seeing Google's operations through, a little at each poll."""
 
 from __future__ import annotations
 
-import time
+import itertools
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 
 from moorage.plugin import (
-    FINISHED,
     NotFoundError,
-    Operation,
     ProviderError,
     ThrottledError,
     TransientError,
+    steps,
 )
 from moorage_gcp_tpu._api import Api, Json
 from moorage_gcp_tpu._cluster_file import last_part
-from moorage_gcp_tpu._errors import BusyError, Failure
+from moorage_gcp_tpu._errors import Failure
 
 _ATTEMPTS = 3
 
@@ -59,56 +58,26 @@ Step = Callable[[int], Sent | None]
 """Given how often its operation has failed, sends a request, or finds that none is needed."""
 
 
-def start(*steps: Step) -> Operation:
-    work = _Work(list(steps))
-    return FINISHED if work.done() else work
+def carry_out(*changes: Step) -> steps.Work[None]:
+    for step in changes:
+        yield from _see_through(step)
 
 
-class _Work:
-    def __init__(self, steps: list[Step]) -> None:
-        self._steps = steps
-        self._sent: Sent | None = None
-        self._failures = 0
-
-    def done(self) -> bool:
-        if self._sent and not self._sent.over:
-            self._sent.refresh()
-        with suppress(BusyError):
-            while self._steps and self._finish(self._steps[0]):
-                del self._steps[0]
-        return not self._steps
-
-    def _finish(self, step: Step) -> bool:
-        if self._sent is None:
-            self._sent = step(self._failures)
-            # A failure is left for the next poll, so that a retry is this object's, and counted.
-            if self._sent and (not self._sent.over or self._sent.state.get("error")):
-                return False
-        if self._sent and not self._sent.over:
-            return False
-        error = self._sent and self._sent.error()
-        if isinstance(error, TransientError | ThrottledError):
-            # The core asks again after these, and by then the request is sent anew.
-            self._failures += 1
-            if self._failures >= _ATTEMPTS and not isinstance(error, BusyError):
-                raise ProviderError(error.cause, error.fix)
-            self._sent = None
-        if error:
+def _see_through(step: Step) -> steps.Work[None]:
+    for failures in itertools.count():
+        sent = yield from steps.ask(partial(step, failures))
+        if sent is None or (sent.over and not sent.error()):
+            return
+        # Even a failure waits for a poll. Raised from the hook, its retry would not be counted.
+        yield None
+        while not sent.over:
+            yield from steps.ask(sent.refresh)
+            if not sent.over:
+                yield None
+        if (error := sent.error()) is None:
+            return
+        if not isinstance(error, TransientError | ThrottledError):
             raise error
-        self._sent = None
-        return True
-
-
-def complete(*steps: Step, doing: str, timeout_s: float = 180) -> None:
-    """For the few hooks that must wait, such as those that only `up` and `down` call."""
-    work, deadline, pause_s = _Work(list(steps)), time.monotonic() + timeout_s, 0.05
-    last = ""
-    while time.monotonic() < deadline:
-        try:
-            if work.done():
-                return
-        except (TransientError, ThrottledError) as error:
-            last = error.cause
-        time.sleep(pause_s)
-        pause_s = min(2 * pause_s, 3)
-    raise ProviderError(f"Google did not finish {doing} within {timeout_s:g} s. {last}".strip())
+        if failures + 1 >= _ATTEMPTS and not isinstance(error, steps.BusyError):
+            raise ProviderError(error.cause, error.fix)
+        yield error

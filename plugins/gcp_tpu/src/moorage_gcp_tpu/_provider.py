@@ -24,6 +24,7 @@ from moorage.plugin import (
     NotFoundError,
     Operation,
     hookimpl,
+    steps,
 )
 from moorage_gcp_tpu import _cluster_file as file
 from moorage_gcp_tpu import _doctor, _os_login
@@ -35,7 +36,7 @@ from moorage_gcp_tpu._clean_up import clean_up
 from moorage_gcp_tpu._fleet import Fleet, Notes
 from moorage_gcp_tpu._machines import Machines
 from moorage_gcp_tpu._network import Subnetworks
-from moorage_gcp_tpu._operations import complete, start
+from moorage_gcp_tpu._operations import carry_out
 from moorage_gcp_tpu._shapes import Shape
 from moorage_gcp_tpu._slice_env import on_slice
 from moorage_gcp_tpu._slices import Slices
@@ -85,11 +86,12 @@ class Gcp:
     def moorage_create_node(self, launch: Launch) -> Operation:
         if node := launch.resume:
             fleet = self._fleet_of(node)
-            return start(
+            work = carry_out(
                 fleet.tag(node, {**launch.tags, **self._census.zone_labels()}),
                 fleet.add_keys(node, self._access.key_lines()),
                 fleet.start(node),
             )
+            return steps.start(work)
         zone = launch.zone or file.zones_of(self._config, launch.node_type)[0]
         order = Order(
             name=launch.name,
@@ -103,23 +105,22 @@ class Gcp:
             account=self._head_account if launch.is_head else None,
         )
         settings = launch.node_type.node_config
-        return start(
-            (self._slices if file.is_slice(settings) else self._vms).create(settings, order)
-        )
+        fleet = self._slices if file.is_slice(settings) else self._vms
+        return steps.start(carry_out(fleet.create(settings, order)))
 
     @hookimpl
     def moorage_terminate_node(self, node: Node, purge: bool) -> Operation:
         fleet = self._fleet_of(node)
         if not purge and fleet.caches and Notes.of(node).can_stop:
             if node.state in (NodeState.RUNNING, NodeState.STARTING):
-                return start(fleet.stop(node))
+                return steps.start(carry_out(fleet.stop(node)))
             if node.state in (NodeState.STOPPED, NodeState.TERMINATING):
                 return FINISHED
-        return start(fleet.delete(node))
+        return steps.start(carry_out(fleet.delete(node)))
 
     @hookimpl
     def moorage_tag_node(self, node: Node, tags: Mapping[str, str]) -> Operation:
-        return start(self._fleet_of(node).tag(node, tags))
+        return steps.start(carry_out(self._fleet_of(node).tag(node, tags)))
 
     @hookimpl
     def moorage_connect_host(self, node: Node, host: Host) -> Connection:
@@ -134,7 +135,9 @@ class Gcp:
         if head and zones.items() - Notes.of(head).labels.items():
             # A head that waits in a queue cannot be labelled, and has launched nothing.
             with suppress(NotFoundError):
-                complete(self._fleet_of(head).tag(head, zones), doing="labelling the head")
+                steps.complete(
+                    carry_out(self._fleet_of(head).tag(head, zones)), "labelling the head", 180
+                )
         return {"project_id": self._api.project, "head_account": self._head_account}
 
     @hookimpl

@@ -7,11 +7,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from moorage.plugin import NodeType
+from moorage.plugin import NodeType, machine_resources
 from moorage_gcp_tpu._cluster_file import last_part
 
-# Ray keeps the rest for its object store.
-_PERCENT_FOR_TASKS = 70
 _SHARED_CORE = {"f1-micro": 1, "g1-small": 1, "e2-micro": 2, "e2-small": 2, "e2-medium": 2}
 _L4S = {4: 1, 8: 1, 12: 1, 16: 1, 24: 2, 32: 1, 48: 4, 96: 8}
 # For series whose names count GPUs: the vCPUs that come with each, and its model.
@@ -80,9 +78,11 @@ class Size:
         return size
 
     def resources(self, node_type: NodeType) -> dict[str, float]:
-        counts = {"CPU": self.cpus, "GPU": self.gpus}
-        if self.memory_bytes and "object_store_memory" not in node_type.resources:
-            counts["memory"] = self.memory_bytes * _PERCENT_FOR_TASKS // 100
-        if node_type.resources.get("GPU", self.gpus) and (model := _MODEL.search(self.gpu_kind)):
-            counts[f"accelerator_type:{model[1].upper()}"] = 1
-        return {name: count for name, count in counts.items() if count is not None}
+        model = found[1].upper() if (found := _MODEL.search(self.gpu_kind)) else ""
+        return machine_resources(
+            node_type,
+            cpus=self.cpus,
+            memory_bytes=self.memory_bytes,
+            gpus=self.gpus,
+            gpu_model=model,
+        )

@@ -21,7 +21,6 @@ from moorage.plugin import (
     Node,
     NodeType,
     Operation,
-    dns_label,
     hookimpl,
 )
 from moorage.plugin import tags as tag_names
@@ -37,8 +36,6 @@ from moorage_kubernetes._tpu import as_slice_member
 if TYPE_CHECKING:
     from moorage_kubernetes._api import Api
 
-_NAME_LIMIT = 58  # A host's number must fit behind it in a DNS label.
-
 
 class KubernetesProvider:
     def __init__(self, context: Context) -> None:
@@ -53,11 +50,6 @@ class KubernetesProvider:
         from moorage_kubernetes._api import Api
 
         return Api(self._context)
-
-    @hookimpl
-    def moorage_node_name(self, node_type: NodeType, head: bool, unique: str) -> str:
-        stem = f"{self._config.name}-{'head' if head else node_type.name}"
-        return dns_label(stem, unique=unique, limit=_NAME_LIMIT)
 
     @hookimpl
     def moorage_describe_node_type(self, node_type: NodeType) -> Machine:

@@ -20,20 +20,16 @@ _COMMAND_KEYS = (
     "head_start_ray_commands",
     "worker_start_ray_commands",
 )
-_SAME_COMMAND = r"[^;&|\n]*"
 _ACTION = r"""["']?(?:[ \t]+--logging-\w+[= ]\S+)*[ \t]+["']?(start|stop)(?![\w-])"""
 # Programs that look for `ray` on a PATH of their own.
 _OTHER_PATH = (
     r"sudo|doas|su|uvx|env\s+(?:-i|PATH=\S*)|command\s+-p"
     r"|(?:uv|conda|mamba|micromamba|poetry|pipenv|pipx|pixi|pdm)\s+run"
 )
-_PAST_THE_SHIM = re.compile(
-    r"(?:/ray|\bray\.scripts\.scripts|\bray/scripts/scripts\.py"
-    rf"|(?<![\w-])(?:{_OTHER_PATH})\s{_SAME_COMMAND}(?<![\w-])ray){_ACTION}"
-)
-_KILL_BY_NAME = re.compile(
-    rf"\b(?:pkill|killall)\s{_SAME_COMMAND}(?<![\w-])(?:ray|raylet|gcs_server)\b"
-)
+_BY_PATH = re.compile(rf"(?:/ray|\bray\.scripts\.scripts|\bray/scripts/scripts\.py){_ACTION}")
+# Pairs, rather than one pattern with a gap, which would take quadratic time on a long line.
+_BY_OTHER_PATH = rf"(?<![\w-])(?:{_OTHER_PATH})\s", rf"(?<![\w-])ray{_ACTION}"
+_KILL_BY_NAME = r"\b(?:pkill|killall)\s", r"(?<![\w-])(?:ray|raylet|gcs_server)\b"
 
 
 def check(config: ClusterConfig) -> Iterator[Problem]:
@@ -47,9 +43,9 @@ def check(config: ClusterConfig) -> Iterator[Problem]:
 def _check_commands(parent: _KeyPath, block: Mapping[str, Any]) -> Iterator[Problem]:
     for key in _COMMAND_KEYS:
         for position, command in enumerate(block.get(key, ())):
-            text = re.sub(r"(?m)^\s*#.*", "", command).replace("\\\n", " ")
-            actions = _PAST_THE_SHIM.findall(text)
-            if "stop" in actions or _KILL_BY_NAME.search(text):
+            text = re.sub(r"(?m)^[ \t]*#.*", "", command).replace("\\\n", " ")
+            actions = [*_BY_PATH.findall(text), *_find_after(text, *_BY_OTHER_PATH)]
+            if "stop" in actions or any(_find_after(text, *_KILL_BY_NAME)):
                 yield Problem(
                     (*parent, key, position),
                     "This would end every Ray on this machine, which all the hosts share.",
@@ -61,6 +57,12 @@ def _check_commands(parent: _KeyPath, block: Mapping[str, Any]) -> Iterator[Prob
                     "This would start Ray on fixed ports and on this machine's outside interfaces.",
                     "Write plain `ray start`, after activating another environment if you need it.",
                 )
+
+
+def _find_after(text: str, program: str, argument: str) -> Iterator[str]:
+    for command in re.split(r"[;&|\n]", text):
+        if found := re.search(program, command):
+            yield from re.findall(argument, command[found.end() :])
 
 
 def _check_mount(target: str, source: str, document: Mapping[str, Any]) -> Iterator[Problem]:

@@ -26,7 +26,6 @@ from moorage.plugin import (
     ProviderError,
     ThrottledError,
     TransientError,
-    dns_label,
     hookimpl,
 )
 from moorage.plugin import tags as tag_names
@@ -40,8 +39,6 @@ from moorage_docker_runner._provider._launch import NodeLaunch, check_fit, remov
 from moorage_docker_runner._provider._listing import by_node, containers_of, node_of
 from moorage_docker_runner._provider._spec import Spec, resources_of, roles
 from moorage_docker_runner._provider._tag_store import TagStore
-
-_NAME_LIMIT = 58  # A host's number must fit behind it in a DNS label.
 
 
 class DockerProvider:
@@ -67,11 +64,6 @@ class DockerProvider:
                 later[name][tag_names.LAUNCH_HASH] = "image-has-moved"
             nodes.append(node_of(name, members, later[name]))
         return nodes
-
-    @hookimpl
-    def moorage_node_name(self, node_type: NodeType, head: bool, unique: str) -> str:
-        stem = f"{self._cluster}-{'head' if head else node_type.name}"
-        return dns_label(stem, unique=unique, limit=_NAME_LIMIT)
 
     @hookimpl
     def moorage_describe_node_type(self, node_type: NodeType) -> Machine:

@@ -25,7 +25,7 @@ class RunOptions:
         options = cls()
         groups: list[list[str]] = []
         # Splitting would take the flags of a substituted command for Docker's.
-        for word in shlex.split(re.sub(r"\$\([^)]*\)|`[^`]*`", "$", " ".join(items))):
+        for word in shlex.split(re.sub(r"\$\([^)]{0,500}\)|`[^`]*`", "$", " ".join(items))):
             if word.startswith("--"):
                 groups.append(word.split("=", 1))
             elif word.startswith("-"):

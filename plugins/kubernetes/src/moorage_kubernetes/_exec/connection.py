@@ -4,12 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from moorage.plugin import Channel, HostUnreachableError, Stream, Terminal
+from moorage.plugin import Channel, HostUnreachableError, Stream, Terminal, relay_stream
 from moorage_kubernetes._api import Api
 from moorage_kubernetes._exec.channel import ExecChannel
 from moorage_kubernetes._exec.forward import ForwardedStream
 from moorage_kubernetes._exec.link import V4, V5, Link, open_link
-from moorage_kubernetes._exec.relay import RelayedStream, relay_command
 
 _LOOPBACK = ("127.0.0.1", "::1", "localhost")
 
@@ -26,13 +25,16 @@ class PodConnection:
 
     def open_stream(self, address: str, port: int) -> Stream:
         # Forwarding reaches only the pod's loopback, where a server on its own address may not be.
-        for relayed in (False,) if address in _LOOPBACK else (False, True):
-            if relayed or address in (*_LOOPBACK, self._address):
-                stream = self._relay(address, port) if relayed else self._forward(port)
-                if (why := stream.refusal()) is None:
-                    return stream
-                stream.close()
-        raise HostUnreachableError(f"{self._pod} could not connect to {address}:{port}: {why}")
+        if address in (*_LOOPBACK, self._address):
+            stream = self._forward(port)
+            if (why := stream.refusal()) is None:
+                return stream
+            stream.close()
+            if address in _LOOPBACK:
+                raise HostUnreachableError(
+                    f"{self._pod} could not connect to {address}:{port}: {why}"
+                )
+        return relay_stream(self, address, port)
 
     def close(self) -> None:
         """Nothing is kept open between commands."""
@@ -40,9 +42,6 @@ class PodConnection:
     def _forward(self, port: int) -> ForwardedStream:
         query = [("ports", str(port))]
         return ForwardedStream(open_link(self._api, self._pod, "portforward", query, [V4]))
-
-    def _relay(self, address: str, port: int) -> RelayedStream:
-        return RelayedStream(self.start(relay_command(address, port)))
 
     def _open_exec(self, program: Sequence[str], terminal: bool) -> Link:
         streams = ("stdin", "stdout", "tty" if terminal else "stderr")

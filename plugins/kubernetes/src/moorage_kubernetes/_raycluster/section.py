@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import difflib
+import re
 from collections.abc import Iterator
 from typing import Any, TypeVar
 
@@ -25,7 +26,7 @@ class Section:
     def get(self, key: str, kind: type[_T], *, needed: str = "") -> _T | None:
         """`needed` makes the key required, and says what belongs in it."""
         self._known.add(key)
-        value = self.value.get(key)
+        value = _unquoted(self.value.get(key), kind)
         if value is None or (needed and not value):
             if needed:
                 self._missing[key] = needed
@@ -80,3 +81,12 @@ class Section:
                 self.unsupported(key)
         for key, content in self._missing.items():
             self.error(key, "This key is missing or empty.", f"Add {content}.")
+
+
+def _unquoted(value: Any, kind: type) -> Any:
+    """Templates often quote what they fill in."""
+    if isinstance(value, str) and kind is int and re.fullmatch(r"-?[0-9]{1,20}", value):
+        return int(value)
+    if isinstance(value, str) and kind is bool:
+        return {"true": True, "false": False}.get(value.lower(), value)
+    return value

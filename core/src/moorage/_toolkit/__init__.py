@@ -1,0 +1,1 @@
+"""What several providers need, and the core itself does not. `moorage.plugin` offers it."""
