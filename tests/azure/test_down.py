@@ -5,7 +5,7 @@ import pytest
 from moorage.plugin import MoorageError, NodeState, tags
 from tests.azure.fake import by_hand
 from tests.azure.fake.subscription import GROUP
-from tests.gcp.world import OWN_KEY, rays_labels
+from tests.support.cloud_world import OWN_KEY, rays_labels
 
 pytestmark = pytest.mark.slow
 

@@ -14,7 +14,7 @@ from tests.azure.fake import by_hand
 from tests.azure.fake.access import OWNER, TOKEN
 from tests.azure.fake.subscription import FakeAzure
 from tests.azure.world import only_this_fake, vm
-from tests.gcp.fake.machines import lab_machines
+from tests.support.cloud_machines import lab_machines
 from tests.support.driver import Driver
 from tests.support.fake_http import FakeServer
 from tests.support.jobs import HeldActor

@@ -4,25 +4,20 @@ import os
 import pkgutil
 import tempfile
 from contextlib import ExitStack, contextmanager
-from functools import cache
+from functools import cache, partial
 from importlib import import_module
 from pathlib import Path
 from types import SimpleNamespace
 from unittest.mock import patch
 
 import moorage_azure
-from moorage._config.load import load_config
-from moorage._hooks.blueprint import Blueprint
-from moorage._hooks.catalog import installed
-from moorage._hooks.cluster import Hooks
 from moorage._launcher import patience, removal
-from moorage.plugin import Context, steps
+from moorage.plugin import steps
 from tests.azure.fake.sizes import SMALL
 from tests.azure.fake.subscription import FakeAzure
-from tests.gcp.world import OWN_KEY, GcpWorld, Hosts
 from tests.support import sealed
+from tests.support.cloud_world import CloudWorld
 from tests.support.fake_http import FakeServer
-from tests.support.fake_world import World
 
 IMAGE = {
     "imagePublisher": "Canonical",
@@ -42,35 +37,13 @@ def workers(config=None, **keys):
     return {"cpu": {"node_config": config or vm(), **keys}}
 
 
-class AzureWorld(GcpWorld):
+class AzureWorld(CloudWorld):
     """Commands call as the subscription's owner, and the controller as the head's identity."""
 
     def __init__(self, folder):
-        World.__init__(self, folder)
-        self.catalog = installed()
-        self.azure = FakeAzure(_one_server(), self.clock)
-        self.cloud = Hosts(self.azure, self.ray, OWN_KEY)
-
-    def write(self, types=None, *, provider=None, **top):
-        """Write the cluster file. Until `prepare`, the subscription is untouched."""
-        head = {"node_config": vm(), "resources": {"CPU": 0}, "max_workers": 0}
-        provider = {"cache_stopped_nodes": False, **(provider or {})}
-        self.file = {
-            "cluster_name": "test",
-            "provider": {k: v for k, v in self.azure.provider(**provider).items() if v is not None},
-            "auth": {"ssh_user": "ubuntu"},
-            "max_workers": 20,
-            "idle_timeout_minutes": 1,
-            "timeouts": {"start_s": 600, "heartbeat_s": 30},
-            "head_node_type": "head",
-            "available_node_types": {"head": head, **(types or workers())},
-            "setup_commands": ["install"],
-            "worker_start_ray_commands": ["ray start"],
-            **top,
-        }
-        self.hooks = self.laptop()
-        self.blueprint = Blueprint(self.hooks, offline=False)
-        return self
+        fake = partial(FakeAzure, _one_server())
+        super().__init__(folder, fake, vm(), workers(), 600, cache_stopped_nodes=False)
+        self.azure = self.fake
 
     def start(self, *types, **keys):
         """Do what `up` does, as far as a controller that has not yet updated."""
@@ -82,17 +55,6 @@ class AzureWorld(GcpWorld):
         with self._on_head():
             self._load()
         return super().restart(folder)
-
-    def laptop(self, key=OWN_KEY):
-        folder = self.folder / f"laptop-{self.azure.serial()}"
-        config = load_config(self.file, self.catalog).config
-        return Hooks(Context(config, folder, Hosts(self.azure, self.ray, key)), self.catalog)
-
-    def draft(self, type_name="cpu", zone=None, resume=None):
-        node_type = self.blueprint.config.node_types[type_name]
-        zone = zone or next(iter(self.blueprint.machine(node_type).zones), None)
-        head = type_name == "head"
-        return self.blueprint.launch(node_type, head=head, zone=zone, creator="me", resume=resume)
 
     def preempt(self, name):
         self.ray.raylets.pop(name, None)

@@ -7,7 +7,8 @@ import pytest
 from moorage.plugin import BadRequestError, MoorageError, NoPermissionError, TransientError
 from tests.gcp.fake.instances import metadata_of
 from tests.gcp.fake.project import PROJECT
-from tests.gcp.world import OWN_KEY, tpu, vm
+from tests.gcp.world import tpu, vm
+from tests.support.cloud_world import OWN_KEY
 
 RAYS_ROLES = [
     "roles/compute.admin",

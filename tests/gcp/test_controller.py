@@ -5,7 +5,8 @@ import pytest
 from moorage._model.demand import Demand, Group, Request, Shape, Strategy
 from tests.gcp.fake import errors
 from tests.gcp.fake.project import ZONE_A, ZONE_B
-from tests.gcp.world import HEAD_RESOURCE, rays_labels, tpu, vm, worker_types
+from tests.gcp.world import HEAD_RESOURCE, tpu, vm, worker_types
+from tests.support.cloud_world import rays_labels
 
 SIZES = {f"v4_{n}": {"node_config": tpu(f"v4-{n}")} for n in (16, 32, 64)}
 SPOT = {

@@ -5,7 +5,8 @@ import pytest
 from moorage.plugin import MoorageError, NodeState, tags
 from tests.gcp.fake.compute import API
 from tests.gcp.fake.project import FAR_ZONE, ZONE_A, ZONE_B
-from tests.gcp.world import IMAGE, rays_labels, vm, worker_types
+from tests.gcp.world import IMAGE, vm, worker_types
+from tests.support.cloud_world import rays_labels
 
 
 def launch_all(world, zone=None):

@@ -5,7 +5,8 @@ import pytest
 from moorage.plugin import NodeState, ProviderError, TransientError
 from tests.gcp.fake import errors
 from tests.gcp.fake.project import FAR_ZONE, ZONE_A
-from tests.gcp.world import rays_labels, vm
+from tests.gcp.world import vm
+from tests.support.cloud_world import rays_labels
 
 
 def test_every_page_is_read_and_other_clusters_are_left_out(world, gcp):

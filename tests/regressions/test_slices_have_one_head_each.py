@@ -8,7 +8,6 @@ from types import SimpleNamespace
 
 import pytest
 
-from tests.gcp.fake.machines import LabMachine, lab_machines
 from tests.gcp.fake.project import TOKEN
 from tests.gcp.real_slices import (
     addresses_by_slice,
@@ -19,6 +18,7 @@ from tests.gcp.real_slices import (
 )
 from tests.gcp.world import HEAD_RESOURCE
 from tests.lab.docker import RAY_RUN_OPTIONS, ray_image
+from tests.support.cloud_machines import LabMachine, lab_machines
 from tests.support.waiting import eventually
 from tests.support.wheels import wheel_folder
 

@@ -13,7 +13,7 @@ from tests.azure.fake import access, compute, errors, network, rules, spelling
 from tests.azure.fake.groups import Groups
 from tests.azure.fake.operations import Operations
 from tests.azure.fake.routes import identify, is_under
-from tests.gcp.fake.machines import paper_machines
+from tests.support.cloud_machines import paper_machines
 from tests.support.fake_http import RefusalError, Reply
 
 SUBSCRIPTION = "00000000-1111-2222-3333-444444444444"

@@ -10,9 +10,9 @@ from tests.gcp.fake import discovery, errors
 from tests.gcp.fake.compute import Compute
 from tests.gcp.fake.iam import Iam
 from tests.gcp.fake.instances import Instances
-from tests.gcp.fake.machines import paper_machines
 from tests.gcp.fake.queues import Queues
 from tests.gcp.fake.tpu import Tpu
+from tests.support.cloud_machines import paper_machines
 
 PROJECT, NUMBER, TOKEN = "some-project", "123456789012", "ya29.a-secret-token"
 ZONE_A, ZONE_B, FAR_ZONE = ZONES = ("us-central2-a", "us-central2-b", "europe-west4-a")
