@@ -77,8 +77,9 @@ def test_the_provider_runs_real_ray_under_the_policys_names(reader):
         return json.loads(reader.moorage("status", file, "--json"))["nodes"]
 
     def processes(name=None):
-        found = psutil.process_iter(["environ", "name"])
-        ours = (p for p in found if str(machines) in (p.info["environ"] or {}).get("HOME", ""))
+        """By their folders, since the plugin's own way of finding them is under test."""
+        found = psutil.process_iter(["cwd", "name"])
+        ours = (process for process in found if str(machines) in (process.info["cwd"] or ""))
         return {process.pid for process in ours if name in (None, process.info["name"])}
 
     with tempfile.TemporaryDirectory(dir="/tmp") as short:

@@ -50,11 +50,15 @@ class Machines:
 
 
 def kill_processes(home: Path, only: Collection[str] = ()) -> None:
+    found = set()
     for process in psutil.process_iter():
         with suppress(psutil.Error):
-            ours = process.environ().get("HOME") == str(home) and process.pid != os.getpid()
-            if ours and (not only or process.name() in only):
-                process.kill()
+            if process.environ().get("HOME") == str(home) and (not only or process.name() in only):
+                # Ray's agents overwrite their variables, so they are found as children.
+                found |= {process, *process.children(recursive=True)}
+    for process in found - {psutil.Process()}:
+        with suppress(psutil.Error):
+            process.kill()
 
 
 if __name__ == "__main__":  # In place of `ray stop`, which would end every Ray on this computer.
