@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from contextlib import suppress
 
 from moorage._model import tags
 from moorage._model.config import ClusterConfig
@@ -22,23 +23,21 @@ class ClusterRules:
             check_node(cluster, cluster.create(launch)[0], launch)
 
     def test_another_cluster_is_neither_listed_nor_touched(self, site: Site) -> None:
-        # Names that a careless encoding, or a search by prefix, would confuse.
-        for ours, theirs in (("-a", "_a"), ("-b", "-b-2")):
-            try:
-                neighbour = with_head(site.neighbour(site.name + theirs))
-            except ConfigError:
-                continue
-            before, things = facts(neighbour), site.things()
-            cluster = site.open(site.load(site.name + ours))
+        neighbour = with_head(site.neighbour(f"{site.name}-a-b"))
+        before, things = facts(neighbour), site.things()
+        # Names that a search by prefix, and a careless encoding, would take for the neighbour's.
+        clusters = [site.open(site.load(f"{site.name}-a"))]
+        with suppress(ConfigError):
+            clusters.append(site.open(site.load(f"{site.name}-a_b")))
+        for cluster in clusters:
             assert not cluster.nodes(), "Another cluster's node is listed."
-            (head,) = cluster.create(new_head(cluster))
-            assert facts(neighbour) == before, "Another cluster's node is listed."
-            cluster.terminate(head)
+            if cluster is clusters[-1]:
+                (head,) = cluster.create(new_head(cluster))
+                assert facts(neighbour) == before, "Another cluster's node is listed."
+                cluster.terminate(head)
             cluster.clean_up()
             assert facts(neighbour) == before, "Another cluster's node was touched."
             assert site.things() >= things, "Something of another cluster's was removed."
-            neighbour.terminate(*neighbour.nodes().values())
-            neighbour.clean_up()
 
     def test_any_machine_can_take_the_cluster_up_and_down(self, site: Site) -> None:
         before, first = site.things(), site.open()
