@@ -1,4 +1,4 @@
-"""A real Ray cluster, started by hand and shared by a module's tests."""
+"""A real Ray cluster of each tested release, started by hand and shared by a module's tests."""
 
 import json
 import os
@@ -6,24 +6,24 @@ import shutil
 import signal
 import socket
 import subprocess
-import sys
 import tempfile
 from contextlib import closing, suppress
-from importlib import metadata
 from pathlib import Path
 
 import pytest
 
 from moorage._model.errors import RayUnreachableError
 from moorage._ray.client import RayClient
+from tests.installs.environments import CURRENT, NEWEST_RAY, OLDEST_RAY
 from tests.support.waiting import eventually
 
 
 class Cluster:
     token = "5ecre7" * 10
 
-    def __init__(self, folder):
-        self.release = tuple(map(int, metadata.version("ray").split(".")[:2]))
+    def __init__(self, folder, environment):
+        self.release = tuple(map(int, environment.packages()["ray"].split(".")[:2]))
+        self._python = environment.python
         with socket.create_server(("127.0.0.1", 0)) as probe:
             self.port = probe.getsockname()[1]
         self.address = f"127.0.0.1:{self.port}"
@@ -78,7 +78,7 @@ class Cluster:
         return json.loads(answer)
 
     def status(self):
-        command = [sys.executable, "-I", "-m", "ray.scripts.scripts", "status", "--verbose"]
+        command = [self._python, "-I", "-m", "ray.scripts.scripts", "status", "--verbose"]
         return subprocess.check_output(command, env=self._variables, text=True, timeout=90)
 
     def kill(self, *names):
@@ -94,7 +94,7 @@ class Cluster:
     def _spawn(self, name, arguments, variables, **pipes):
         with (self._folder / name).open("w") as log:
             self._processes[name] = subprocess.Popen(
-                [sys.executable, *arguments],
+                [self._python, *arguments],
                 env=self._variables | variables,
                 cwd=self._folder,
                 start_new_session=True,
@@ -102,11 +102,18 @@ class Cluster:
             )
 
 
-@pytest.fixture(scope="module")
-def cluster():
+def releases():
+    """Ray runs from another environment than its client, as it does beside a controller."""
+    pinned = CURRENT.packages()["ray"]
+    return [CURRENT, *(e for e in (OLDEST_RAY, NEWEST_RAY) if e.packages().get("ray") != pinned)]
+
+
+@pytest.fixture(scope="module", params=releases(), ids=lambda environment: environment.name)
+def cluster(request):
+    environment = request.param.require()
     # Not under pytest's folder, whose path is too long for Ray's sockets.
     folder = Path(tempfile.mkdtemp(prefix="ray"))
-    cluster = Cluster(folder)
+    cluster = Cluster(folder, environment)
     try:
         with closing(cluster.client):
             cluster.start_head(RAY_enable_autoscaler_v2="1")
