@@ -41,7 +41,8 @@ def test_an_account_that_exists_takes_only_the_right_to_use_it(world, gcp):
 def test_refused_credentials_are_reported_once(world):
     bad = {"gcp_credentials": {"type": "credentials_token", "credentials": "expired"}}
     assert "application-default login" in failures(world.write(provider=bad).file)["provider"]
-    assert len(failures(world.file)) == 1
+    outcomes = [said.partition(":")[0] for said in examine(world.file).values()]
+    assert outcomes == ["ok", "failed", *["skipped"] * 5]
 
 
 def test_what_would_stop_up_is_found_first(world, gcp):

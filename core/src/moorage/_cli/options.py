@@ -75,10 +75,9 @@ class Invocation:
 
     @property
     def arguments(self) -> str:
-        """What makes another command act on the same cluster."""
+        """What makes another command act on the same cluster. A setting may hold a credential."""
         name = ["-n", self.cluster_name] if self.cluster_name else []
-        settings = (word for setting in self.settings for word in ("--set", setting))
-        return shlex.join([self.file, *name, *settings])
+        return shlex.join([self.file, *name]) + " --set ..." * bool(self.settings)
 
     def open(self, **overrides: object) -> Cluster:
         from moorage import Cluster

@@ -64,9 +64,9 @@ def init(provider: str, output: str) -> None:
 @cluster_command("doctor")
 @json_option
 def doctor(call: Invocation, as_json: bool) -> int:
-    """Check credentials, rights, keys and mounts, and create nothing.
+    """Check credentials, rights, keys and mounts.
 
-    It exits with 1 if anything would stop `up`.
+    It creates nothing, and exits with 1 if anything would stop `up`.
 
     \b
     Example: moorage doctor cluster.yaml
@@ -84,7 +84,9 @@ def doctor(call: Invocation, as_json: bool) -> int:
 
 @click.command("schema")
 def schema() -> None:
-    """Print the JSON Schema of cluster files, with the installed plugins' keys.
+    """Print the cluster file's JSON Schema, for editors.
+
+    It has the keys of the installed plugins too.
 
     \b
     Example: moorage schema > moorage.schema.json

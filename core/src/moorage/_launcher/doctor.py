@@ -17,6 +17,7 @@ from moorage._launcher.session import Session
 from moorage._model.config import Mount
 from moorage._model.errors import ConfigError, MoorageError, Problem, explain
 from moorage._model.extensions import Check
+from moorage._model.nodes import NodeState
 from moorage._ssh.key_check import check_keys
 from moorage._sync.entries import join, shown
 from moorage._sync.filters import Filters
@@ -76,7 +77,7 @@ def _read_mount(mount: Mount, filters: Filters) -> str:
 
 
 def _list_nodes(session: Session) -> str:
-    nodes = session.hooks.list_nodes()
+    nodes = [n for n in session.hooks.list_nodes() if n.state is not NodeState.UNREACHABLE]
     found = f"it answers, and lists {count_of(len(nodes), 'node')} of {session.config.name}"
     return ". ".join([found, *other_creators(nodes)])
 

@@ -28,6 +28,7 @@ from moorage_gcp_tpu._errors import LOG_IN, Caller, Failure
 Json = dict[str, Any]
 
 _TIMEOUT_S = 45
+_SEARCH_AGAIN_S = 10
 _BUILDING = threading.Lock()
 
 
@@ -38,12 +39,20 @@ class Api:
         self._settings = context.config.provider
         self._project = self._settings.get("project_id") or context.prepared.get("project_id")
         self._budgets = {api: Budget(api) for api in APIS}
+        self._no_identity: tuple[float, NoPermissionError] | None = None
         # Threads that share one httplib2 connection get each other's answers.
         self._thread = threading.local()
 
     @functools.cached_property
     def _identity(self) -> Identity:
-        return identify(self._settings.get("gcp_credentials"))
+        # A search that finds no credentials takes seconds, so it is not repeated at once.
+        if self._no_identity and time.monotonic() < self._no_identity[0]:
+            raise self._no_identity[1]
+        try:
+            return identify(self._settings.get("gcp_credentials"))
+        except NoPermissionError as error:
+            self._no_identity = time.monotonic() + _SEARCH_AGAIN_S, error
+            raise
 
     @property
     def project(self) -> str:
@@ -55,12 +64,12 @@ class Api:
     def member(self) -> str:
         return self._identity.member
 
-    def shared_metadata(self) -> dict[str, str]:
-        """Return the project's metadata, as far as the caller may see it."""
+    def shared_metadata(self) -> dict[str, str] | None:
+        """Return the project's metadata, or None if the caller may not see it."""
         with suppress(NoPermissionError, NotFoundError):
             project = self.compute("projects.get")
             return metadata_of({"metadata": project.get("commonInstanceMetadata", {})})
-        return {}
+        return None
 
     def compute(self, method: str, **arguments: Any) -> Json:
         return self.call("compute", method, **{"project": self.project, **arguments})

@@ -78,8 +78,12 @@ def _check_account(api: Api, census: Census) -> str:
 
 
 def _check_os_login(api: Api, config: ClusterConfig) -> str:
-    _os_login.refuse(config, api.shared_metadata())
-    return "it is not on for these nodes"
+    shared = api.shared_metadata()
+    _os_login.refuse(config, shared or {})
+    if shared is None:
+        _lacking(api, _FOR_VMS)  # This fails if the credentials themselves are at fault.
+        return "the file does not turn it on, and you may not see whether the project does"
+    return "it is off for these nodes"
 
 
 def _check_network(api: Api, census: Census, region: str) -> str:

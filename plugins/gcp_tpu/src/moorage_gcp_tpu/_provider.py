@@ -128,7 +128,7 @@ class Gcp:
 
     @hookimpl
     def moorage_prepare_cluster(self) -> Mapping[str, Any]:
-        _os_login.refuse(self._config, self._api.shared_metadata())
+        _os_login.refuse(self._config, self._api.shared_metadata() or {})
         head = self._census.head
         self._head_account = set_up_account(self._api, self._config, head)
         zones = self._census.zone_labels()
