@@ -50,8 +50,8 @@ class ControllerState:
 class ControllerHost:
     def __init__(self, session: Session, head: Head) -> None:
         self.folder = layout.state_folder(session.config.name)
+        self.head = head
         self._session = session
-        self._head = head
         self._shell = head.target.shell
 
     @cached_property
@@ -90,7 +90,7 @@ class ControllerHost:
         """Give the head a key made for this cluster, and return its public half."""
         from moorage._ssh.keys import new_key_pair
 
-        private, public = new_key_pair(f"moorage-{self._head.node.name}")
+        private, public = new_key_pair(f"moorage-{self.head.node.name}")
         for name, text in ((names.KEY, private), (f"{names.KEY}.pub", public)):
             self._write(name, text)
         return public.strip()
@@ -130,7 +130,7 @@ class ControllerHost:
             f'{self._isolated}{python} -m moorage._controller.supervisor "$PWD" {python} </dev/null'
         )
         # In the environment of the user's commands, where a provider's credentials may be set.
-        self._shell.check(self._head.target.command(script, None), "start the controller")
+        self._shell.check(self.head.target.command(script, None), "start the controller")
 
     def stop(self) -> set[str]:
         """Stop the controller, and return the launches that it has not seen in a listing."""
@@ -163,7 +163,7 @@ class ControllerHost:
         return self._in_folder(script, "read the controller's log").decode(errors="replace") or None
 
     def say(self, message: str) -> None:
-        self._session.events.emit("controller", message, node=self._head.node.name)
+        self._session.events.emit("controller", message, node=self.head.node.name)
 
     @property
     def _isolated(self) -> str:

@@ -34,12 +34,12 @@ def is_live(report: Mapping[str, Any] | None, head: Head) -> bool:
 
 
 class Handover:
-    def __init__(self, session: Session, head: Head, ray: Ray, files: Tree) -> None:
+    def __init__(self, session: Session, host: ControllerHost, ray: Ray, files: Tree) -> None:
         self._session = session
-        self._head = head
+        self._head = host.head
         self._ray = ray
         self._files = files
-        self._host = ControllerHost(session, head)
+        self._host = host
 
     def to_external(self, restarts: Mapping[str, str]) -> bool:
         """Return whether a controller is there to take the cluster."""

@@ -2,23 +2,20 @@
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Sequence
 from contextlib import ExitStack
 from functools import partial
-from importlib import import_module
 
 from moorage._hooks.blueprint import Blueprint
 from moorage._launcher import head_setup
 from moorage._launcher.controller_host import ControllerHost, ControllerState
-from moorage._launcher.down import stop_controller
 from moorage._launcher.following import follow_workers
 from moorage._launcher.handover import Handover
 from moorage._launcher.head import Head
 from moorage._launcher.head_launch import await_running, create_head, forget_launch
 from moorage._launcher.intent import Intent, RestartMode, count_of, decide, other_creators
 from moorage._launcher.patience import persistently
-from moorage._launcher.removal import remove_nodes
+from moorage._launcher.preload import preload
 from moorage._launcher.results import Change, Confirm, ask
 from moorage._launcher.session import Session
 from moorage._launcher.token import local_token
@@ -32,8 +29,7 @@ from moorage._sync.upload import pending
 
 class Up:
     def __init__(self, session: Session) -> None:
-        # gRPC takes a while to load, and until it is needed we mostly wait for the network.
-        threading.Thread(target=import_module, args=["moorage._ray.client"], daemon=True).start()
+        preload("moorage._ray.client")  # gRPC is slow to load, and is needed only at the end.
         self._session = session
         self._hooks = session.hooks
         self._config = config = session.config
@@ -41,6 +37,7 @@ class Up:
         self._files = scan(config.file_mounts, Filters.of(config), contents=True)
         self._digest = self._files.digest if self._files else ""
         self._head: Head | None = None
+        self._host: ControllerHost | None = None
         self._controller: ControllerState | None = None
         self._needs_sync = False
 
@@ -59,7 +56,7 @@ class Up:
             prepared = persistently(partial(self._hooks.prepare_cluster, token))
             head = self._bring_up_head(intent, nodes, token)
             ray = stack.enter_context(head.ray())
-            handover = Handover(session, head, ray, self._files)
+            handover = Handover(session, self._host_on(head), ray, self._files)
             if self._config.external_controller:
                 controlled = handover.to_external(intent.restarts)
             else:
@@ -95,7 +92,7 @@ class Up:
             intent.will("sync", count_of(unsent.files, "file"))
         if self._config.external_controller:
             return
-        host = ControllerHost(self._session, head)
+        host = self._host_on(head)
         self._controller = state = host.state()
         if state.installation:
             refuse_downgrade(host.release, state.installation.versions)
@@ -114,10 +111,14 @@ class Up:
         session, node = self._session, intent.head
         remains = [n for n in nodes if n.is_head and n.state is NodeState.LOST]
         if intent.create and node and node.state is not NodeState.STOPPED:
+            from moorage._launcher.down import stop_controller
+
             stop_controller(session, [node])
             remains.append(node)
             node = None
         if remains:
+            from moorage._launcher.removal import remove_nodes
+
             remove_nodes(session, remains, purge=True)
         if intent.create or node is None:
             node = await_running(session, create_head(session, self._blueprint, node))
@@ -133,6 +134,12 @@ class Up:
         if intent.work or self._needs_sync:
             head_setup.set_up(session, head, intent.work, self._files, token)
         return head
+
+    def _host_on(self, head: Head) -> ControllerHost:
+        """Keep one for each head, since it reads all of the installed code."""
+        if self._host is None or self._host.head is not head:
+            self._host = ControllerHost(self._session, head)
+        return self._host
 
     def _token(self, intent: Intent) -> str | None:
         """A running cluster keeps its token, since its workers and its users have it."""
