@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import cache
 from unittest import mock
 
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from moorage._model.demand import Group, Request, Strategy
@@ -187,6 +187,11 @@ def test_nothing_more_is_ordered_once_the_orders_are_pending(question, chance, p
 
 @quick
 @given(questions(most=5), st.lists(one_of([{}, {"CPU": 0.5}, {"CPU": 2}, {"GPU": 1}]), max_size=4))
+@example(
+    ([offer("t", CPU=2, GPU=1)], [want(1, CPU=2), want(1, GPU=1), want(1, CPU=0.5)], [], {}),
+    [{"CPU": 2}, {"GPU": 1}, {"CPU": 0.5}],
+)
+@example(([offer("t", CPU=2)], [want(1, CPU=2), want(1, CPU=0.5)], [], {}), [{"CPU": 0.5}])
 def test_neither_the_order_of_busy_members_nor_leaving_out_full_ones_matters(question, frees):
     offers, work, members, keys = question
     busy = [member(f"busy{n}", offers[n % len(offers)], free=free) for n, free in enumerate(frees)]
