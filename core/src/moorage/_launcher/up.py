@@ -130,6 +130,9 @@ class Up:
 
         head = self._head or Head(self._blueprint, node, session.events)
         if intent.take_over:
+            if not self._config.external_controller:
+                # First, so that a head which cannot host the controller keeps Ray's autoscaler.
+                self._host_on(head).install()
             head_setup.take_over(session, head)
         if intent.work or self._needs_sync:
             head_setup.set_up(session, head, intent.work, self._files, token)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import shlex
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -114,8 +115,8 @@ def _ask(shell: Shell, script: str, timeout_s: float) -> Interpreter | str:
     command = Command(f"command bash -c {shlex.quote(script)}", login=True, unattended=True)
     result = shell.run(command, timeout_s=timeout_s)
     said = (result.stdout + result.stderr).decode(errors="replace").strip()
-    answer = said.rpartition("\n")[2]
-    if result.exit_code or not answer.startswith("usable "):
+    # Bash may warn before and after the answer, as it does of a missing locale.
+    answer = re.search(r"(?m)^usable (\d+) (\S+) (.+)$", said)
+    if result.exit_code or not answer:
         return said[-2000:]
-    _, minor, machine, path = answer.split(" ", 3)
-    return Interpreter(path, int(minor), machine)
+    return Interpreter(answer[3], int(answer[1]), answer[2])
