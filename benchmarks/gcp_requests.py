@@ -13,6 +13,7 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 
 from moorage.plugin import tags
 from tests.gcp.world import gcp_world, worker_types
+from tests.support.sealed import seal
 
 SIZES = (10, 1000)
 UPDATES = 5
@@ -74,4 +75,5 @@ def main():
 
 
 if __name__ == "__main__":
+    seal([__file__])
     sys.exit(main())

@@ -1,7 +1,7 @@
 """Times a simulated day of a 1,000-node cluster, and measures what the long step costs in accuracy.
 
-python benchmarks/simulate.py             the day; exits with 1 if it takes a minute of CPU
-python benchmarks/simulate.py --accuracy  the example, at several steps
+python -m benchmarks.simulate             the day; exits with 1 if it takes a minute of CPU
+python -m benchmarks.simulate --accuracy  the example, at several steps
 """
 
 import argparse

@@ -6,6 +6,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+from tests.support.sealed import seal
+
 TARGET = 0.25
 ROUNDS = 11
 
@@ -30,4 +32,5 @@ def main():
 
 
 if __name__ == "__main__":
+    seal(["-m", "benchmarks.startup"])
     sys.exit(main())
