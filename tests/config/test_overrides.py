@@ -1,14 +1,14 @@
 import pytest
 
 from moorage import MoorageError
-from moorage._config.overrides import parse_setting
+from moorage._config.overrides import parse_settings
 from tests.config.throwaway import SMALL
 
 FILE = SMALL + "  gpu.large: {max_workers: 2}\nsetup_commands: [first, second]\nbox: {image: a}\n"
 
 
 def setting(*settings):
-    return {"overrides": dict(map(parse_setting, settings))}
+    return {"overrides": parse_settings(settings)}
 
 
 @pytest.mark.parametrize(
@@ -39,11 +39,7 @@ def test_a_setting_means_what_it_says(load, text, path, value):
     found = load(FILE, **setting(text)).config.document
     for key in path:
         found = found[key]
-    assert json_like(found) == json_like(value)
-
-
-def json_like(value):
-    return type(value), value
+    assert (type(found), found) == (type(value), value)
 
 
 def test_null_removes_a_key(load):
@@ -87,4 +83,4 @@ def test_a_mistake_beside_a_setting_keeps_its_line(mistakes):
 @pytest.mark.parametrize("text", ["max_workers", "=1", "a=[1", "a={b: 1, b: 2}", "a='x"])
 def test_a_malformed_setting_is_refused(text):
     with pytest.raises(MoorageError):
-        parse_setting(text)
+        parse_settings([text])

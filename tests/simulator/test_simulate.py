@@ -169,6 +169,12 @@ def test_an_unknown_size_is_asked_for_and_then_used(command, simulate):
     assert (report["node_types"]["odd"]["launched"], report["work"][0]["finished"]) == (2, 4)
 
 
+def test_a_setting_is_tried_without_editing_the_file(command):
+    workload = {"duration": "2m", "work": [{**TASK, "count": 5}]}
+    report = json.loads(command(workload, "--json", "--set", "max_workers=2").stdout)
+    assert report["node_types"]["cpu"]["launched"] == 2
+
+
 def test_the_text_says_why_work_never_ran(command):
     result = command({"duration": "1m", "work": [{**TASK, "resources": {"CPU": 64}}]})
     assert "Still waiting at the end: " in result.stdout

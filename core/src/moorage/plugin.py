@@ -6,7 +6,7 @@ from moorage._hosts.local import LocalConnection, PipeChannel
 from moorage._hosts.shell import Shell
 from moorage._model import tags
 from moorage._model.commands import Command, HostEnv, Result
-from moorage._model.config import ClusterConfig, NodeType
+from moorage._model.config import ClusterConfig, Mount, NodeType, Recipe, Timeouts
 from moorage._model.connections import Channel, Connection, Ssh, Stream, Terminal
 from moorage._model.errors import (
     BadRequestError,
@@ -71,6 +71,7 @@ __all__ = [
     "LocalConnection",
     "Machine",
     "MoorageError",
+    "Mount",
     "NoCapacityError",
     "NoPermissionError",
     "Node",
@@ -83,6 +84,7 @@ __all__ = [
     "Provider",
     "ProviderError",
     "QuotaError",
+    "Recipe",
     "Result",
     "Runner",
     "Shell",
@@ -90,6 +92,7 @@ __all__ = [
     "Stream",
     "Terminal",
     "ThrottledError",
+    "Timeouts",
     "TransientError",
     "Translation",
     "dns_label",

@@ -100,16 +100,12 @@ class Invocation:
 
 
 def overrides_of(settings: Sequence[str]) -> dict[str, object]:
-    from moorage._config.overrides import parse_setting
+    from moorage._config.overrides import parse_settings
 
-    overrides: dict[str, object] = {}
     try:
-        for key, value in map(parse_setting, settings):
-            overrides.pop(key, None)  # They apply in order, so a repeat moves to the end.
-            overrides[key] = value
+        return {**parse_settings(settings)}
     except MoorageError as error:
         raise click.BadParameter(plain(f"{error.cause} {error.fix}"), param_hint="--set") from None
-    return overrides
 
 
 def agreed(question: str) -> bool:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from moorage._config.draft import TYPES, Draft
@@ -16,12 +16,20 @@ _PART = re.compile(r'(?:"([^"]+)"|([^."\[\]]+))((?:\[\d{1,9}\])*)(?:\.(?=.)|$)')
 _WORD = re.compile(r"[-+\w.]*\w|~", re.ASCII)
 
 
-def parse_setting(setting: str) -> tuple[str, Written]:
+def parse_settings(settings: Iterable[str]) -> dict[str, Written]:
+    overrides: dict[str, Written] = {}
+    for key, value in map(_parse_setting, settings):
+        overrides.pop(key, None)  # They apply in order, so a repeat moves to the end.
+        overrides[key] = value
+    return overrides
+
+
+def _parse_setting(setting: str) -> tuple[str, Written]:
     """Read `key.path=value`. Only a value that opens like a list, a map or a quotation is YAML
     throughout, so that `#` and `: ` in any other stay text."""
     found = re.fullmatch(r'((?:"[^"]*"|[^="])+)=(.*)', setting, re.DOTALL)
     if not found:
-        raise MoorageError("It needs a key, = and a value.", "Write it like max_workers=4.")
+        raise MoorageError("A setting needs a key, = and a value.", "Write it like max_workers=4.")
     key, text = found.groups()
     if not (text.startswith(("[", "{", '"', "'")) or _WORD.fullmatch(text)):
         return key, Written(text)

@@ -45,7 +45,7 @@ class Shell:
     ) -> None:
         self.connection = connection
         self._wrap = wrap or (lambda command: command)
-        self._cancel = cancel or threading.Event()
+        self._cancel = cancel
         self.announce: Callable[[str], object] = ignore
         """Names the step that begins, in the progress display and the host's setup log."""
         self.log: Sink = ignore
@@ -97,39 +97,46 @@ class Shell:
         command = replace(command, script=script, secrets={}, terminal=True)
         return self.connection.start(render(self._wrap(command)), terminal)
 
-    def follow(self, channel: _Running, stdout: Sink, stderr: Sink, timeout_s: float | None) -> int:
-        """Pass on a started command's output until it exits, and return its exit code."""
-        started = time.monotonic()
-        code: int | None = None
-        lingered = 0.0
-        while lingered < _LINGER_S:
-            asked = time.monotonic()
-            if self._cancel.is_set():
-                raise MoorageError("The command was cancelled.")
-            if code is None and timeout_s is not None and asked - started > timeout_s:
-                raise CommandError(f"The command did not finish within {timeout_s:g} s.")
-            output = channel.receive(_POLL_S)
-            if code is not None:
-                lingered += time.monotonic() - asked
-            else:
-                code = channel.wait(_POLL_S if output is None else 0)
-            if output is None:
-                if code is not None:
-                    break
-                continue
-            for sink, data in zip((stdout, stderr), output, strict=True):
-                if data:
-                    sink(data)
-        assert code is not None
-        return code
-
     def _execute(self, command: Command, out: Sink, err: Sink, timeout_s: float | None) -> int:
         with closing(self.connection.start(render(command))) as channel:
             feeder = _Feeder(channel, command)
-            code = self.follow(channel, out, err, timeout_s)
+            code = follow(channel, out, err, timeout_s, self._cancel)
         if feeder.error:
             raise feeder.error
         return code
+
+
+def follow(
+    channel: _Running,
+    stdout: Sink,
+    stderr: Sink,
+    timeout_s: float | None,
+    cancel: threading.Event | None = None,
+) -> int:
+    """Pass on a started command's output until it exits, and return its exit code."""
+    started = time.monotonic()
+    code: int | None = None
+    lingered = 0.0
+    while lingered < _LINGER_S:
+        asked = time.monotonic()
+        if cancel and cancel.is_set():
+            raise MoorageError("The command was cancelled.")
+        if code is None and timeout_s is not None and asked - started > timeout_s:
+            raise CommandError(f"The command did not finish within {timeout_s:g} s.")
+        output = channel.receive(_POLL_S)
+        if code is not None:
+            lingered += time.monotonic() - asked
+        else:
+            code = channel.wait(_POLL_S if output is None else 0)
+        if output is None:
+            if code is not None:
+                break
+            continue
+        for sink, data in zip((stdout, stderr), output, strict=True):
+            if data:
+                sink(data)
+    assert code is not None
+    return code
 
 
 class _Feeder:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 from moorage._hosts.resident import GREETING, Resident, gathered, request_for
-from moorage._hosts.shell import Shell, Sink, ignore
+from moorage._hosts.shell import Shell, Sink, follow, ignore
 from moorage._model.commands import Command
 from moorage._model.connections import Connection
 
@@ -63,7 +63,7 @@ class StayingShell(Shell):
     ) -> int:
         try:
             resident.ask(request)
-            return self.follow(resident, out, err, timeout_s)
+            return follow(resident, out, err, timeout_s, self._cancel)
         finally:
             if resident.ready:
                 self._idle.append(resident)

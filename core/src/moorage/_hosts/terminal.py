@@ -11,7 +11,7 @@ import tty
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 
-from moorage._hosts.shell import Shell
+from moorage._hosts.shell import Shell, follow
 from moorage._model.commands import Command
 from moorage._model.connections import Channel, Terminal
 from moorage._model.errors import MoorageError
@@ -32,7 +32,7 @@ def interact(shell: Shell, command: Command) -> int:
         typist = threading.Thread(target=_send_keys, args=(channel, size, over), daemon=True)
         typist.start()
         try:
-            return shell.follow(channel, _show, _show, None)
+            return follow(channel, _show, _show, None)
         finally:
             over.set()
             typist.join(1)

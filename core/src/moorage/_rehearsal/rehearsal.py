@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from types import MappingProxyType
 from typing import Any
 
 from moorage._config.load import load_config
+from moorage._config.overrides import parse_settings
 from moorage._controller import board
 from moorage._controller.controller import Controller
 from moorage._controller.crew import Assignment, Pools
@@ -44,8 +45,9 @@ class _Unsaved(JournalStore):
 class Rehearsal:
     """A controller for a cluster file. The file's plugins only name and describe nodes, offline.
 
-    `seed` decides the nodes' names. `sizes` gives, by node type, the resources of a host that
-    neither the file nor its provider knows. A mistake in the file raises `ConfigError`.
+    `settings` override keys, as `--set` takes them. `seed` decides the nodes' names. `sizes` gives,
+    by node type, the resources of a host that neither the file nor its provider knows. A mistake in
+    the file raises `ConfigError`.
     """
 
     def __init__(
@@ -53,11 +55,13 @@ class Rehearsal:
         file: str | os.PathLike[str] | Mapping[str, Any],
         world: World,
         *,
+        settings: Iterable[str] = (),
         seed: int = 0,
         sizes: Mapping[str, Mapping[str, float]] = MappingProxyType({}),
         on_event: Callable[[Event], object] | None = None,
     ) -> None:
-        self.config: ClusterConfig = load_config(file, installed()).config
+        overrides = parse_settings(settings)
+        self.config: ClusterConfig = load_config(file, installed(), overrides=overrides).config
         context = Context(self.config, _NOWHERE, NoSsh())
         hooks = PretendHooks(context, installed(), world, seed, sizes)
         self._blueprint = Blueprint(hooks, offline=True).complete()

@@ -17,6 +17,9 @@ from moorage_simulator._workload import load_workload
 @click.command("simulate")
 @click.argument("file")
 @click.option("-w", "--workload", required=True, metavar="FILE", help="The work and the cloud.")
+@click.option(
+    "--set", "settings", metavar="KEY=VALUE", multiple=True, help="Override a key of the file."
+)
 @click.option("--seed", type=int, default=0, help="The same seed gives the same run.")
 @click.option(
     "--step",
@@ -30,6 +33,7 @@ from moorage_simulator._workload import load_workload
 def simulate(
     file: str,
     workload: str,
+    settings: tuple[str, ...],
     seed: int,
     step: int | None,
     picture: str | None,
@@ -44,7 +48,7 @@ def simulate(
     Example: moorage simulate cluster.yaml --workload day.yaml --picture day.svg
     """
     on_event = _show if verbose else None
-    report = Simulation(file, load_workload(workload), seed, step, on_event).run()
+    report = Simulation(file, load_workload(workload), seed, step, on_event, settings).run()
     click.echo(json.dumps(report, indent=2) if as_json else as_text(report))
     if picture:
         try:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from moorage.plugin import Event, NodeState
@@ -30,13 +30,16 @@ class Simulation:
         seed: int = 0,
         step_s: int | None = None,
         on_event: Callable[[Event], object] | None = None,
+        settings: Iterable[str] = (),
     ) -> None:
         self._workload = workload
         self._seed = seed
         self._step_s = step_s
         self._world = PretendWorld(workload, seed)
         stated = {name: supply.resources for name, supply in workload.supplies.items()}
-        self._rehearsal = Rehearsal(file, self._world, seed=seed, sizes=stated, on_event=on_event)
+        self._rehearsal = Rehearsal(
+            file, self._world, settings=settings, seed=seed, sizes=stated, on_event=on_event
+        )
         self._config = self._rehearsal.config
         self._world.open(self._config.head_node_type, self._sizes())
         self._updated = 0.0
