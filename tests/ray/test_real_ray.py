@@ -14,7 +14,7 @@ from tests.support.waiting import eventually
 pytestmark = pytest.mark.real
 
 # What the releases that lack these features cannot be asked to show.
-WITH_LABELS = WITH_TOKENS = WITH_LIMITS = (2, 61)
+WITH_LABELS = WITH_TOKENS = WITH_LIMITS = (2, 60)
 
 
 def request(count=1, *selectors, **resources):
