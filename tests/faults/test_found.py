@@ -18,3 +18,9 @@ def test_down_waits_for_a_stopped_node_that_is_being_resumed():
 def test_a_launch_that_waits_for_its_turn_is_dropped_when_a_limit_is_lowered():
     steps = (("calls_fail", 8, 0), ("work", 3, 2), ("edited_limits", 0, 6))
     assert len(play(Schedule(steps, work=0)).cloud.created) == 1
+
+
+def test_downs_watch_for_late_launches_begins_only_when_the_head_has_gone():
+    steps = (("work", 1, 0), ("calls_fail", 9, 0), ("slow_calls", 2, 0))
+    rig = play(Schedule(steps, work=0, listing_lag_s=4, ending="deaf-head"))
+    assert rig.cloud.created[0] in rig.cloud.terminated

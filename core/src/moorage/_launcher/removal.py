@@ -44,7 +44,6 @@ def remove_nodes(
         while True:
             standing = [node for node in nodes if removal.is_open(node)]
             spent_s = time.monotonic() - began
-            last_seen_s = spent_s if standing else last_seen_s
             more_may_come = spent_s < last_seen_s + watch_s or (
                 awaited and spent_s < UNLISTED_GRACE_S
             )
@@ -61,6 +60,8 @@ def remove_nodes(
                 for node in persistently(session.hooks.list_nodes)
                 if (node.name in names if all_but is None else node.name not in all_but)
             ]
+            if standing:  # Only now, since a throttled termination may have taken minutes.
+                last_seen_s = time.monotonic() - began
             listed, present = True, {node.name for node in nodes}
             # A node that is being resumed is listed as stopped until its launch takes effect.
             awaited -= {node.name for node in nodes if node.state is not NodeState.STOPPED}
