@@ -1,6 +1,6 @@
 """What Docker adds to setting up one worker whose image is present, for Moorage and for Ray.
 
-    python -m tests.lab.fetch    # once
+    python -m tests.fetch lab    # once
     python -m benchmarks.docker_setup --repeat 5
 
 Each launcher's own setup code runs in this process against one real sshd and dockerd, with two

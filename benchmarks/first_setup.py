@@ -1,6 +1,6 @@
 """From submitting a task to the first setup command on a new worker, beside Ray's launcher.
 
-    python -m tests.lab.fetch && python -m tests.support.wheels    # once
+    python -m tests.fetch lab wheels    # once
     python -m benchmarks.first_setup
 
 Both run real Ray on the same SSH hosts. Each launch gives one sample for each worker, at a random

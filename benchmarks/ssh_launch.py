@@ -1,6 +1,6 @@
 """Moorage beside Ray's launcher, on the same head and three workers, over real sshd.
 
-    python -m tests.lab.fetch && python -m tests.support.wheels    # once
+    python -m tests.fetch lab wheels    # once
     python -m benchmarks.ssh_launch --repeat 5
 
 It runs in namespaces with no route out. Launchers take turns within each round, so that all meet
