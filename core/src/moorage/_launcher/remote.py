@@ -24,9 +24,6 @@ from moorage._launcher.targets import Chosen
 from moorage._model.commands import Command
 from moorage._model.config import Mount
 from moorage._model.errors import MoorageError
-from moorage._sync.filters import Filters
-from moorage._sync.tree import scan
-from moorage._sync.upload import upload
 
 Multiplexer = Literal["tmux", "screen"]
 
@@ -142,6 +139,10 @@ def _teardown_script(session: Session, chosen: Chosen, on_host: bool) -> str:
 
 def send_script(target: Target, script: str | os.PathLike[str], arguments: Sequence[str]) -> str:
     """Copy a Python script to a host's home folder, and return the command that runs it."""
+    from moorage._sync.filters import Filters
+    from moorage._sync.tree import scan
+    from moorage._sync.upload import upload
+
     path = Path(script).expanduser()
     if not path.is_file():
         raise MoorageError(f"There is no script at {str(path)!r}.", "Give the path of a file.")
