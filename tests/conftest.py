@@ -1,5 +1,6 @@
 import os
 import shlex
+import signal
 import sys
 from pathlib import Path
 
@@ -25,15 +26,38 @@ def pytest_xdist_setupnodes(specs):
             spec.python = shlex.join([*command, sys.executable])
 
 
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_make_scheduler(config, log):
+    """Give the files about Kubernetes to one worker, so that only one cluster is started."""
+    from xdist.scheduler import LoadFileScheduling
+
+    class Scheduling(LoadFileScheduling):
+        def _split_scope(self, nodeid):
+            file = super()._split_scope(nodeid)
+            return "kubernetes" if _is_about_kubernetes(file) else file
+
+    return Scheduling(config, log) if config.getvalue("dist") == "loadfile" else None
+
+
 def pytest_collection_modifyitems(items):
     """Start the long files first, so that the workers end together. Each keeps its own order."""
     long = {item.path for item in items if item.get_closest_marker("real")}
-    items.sort(key=lambda item: item.path not in long)
+    items.sort(key=lambda item: (item.path not in long, not _is_about_kubernetes(item.nodeid)))
+
+
+def _is_about_kubernetes(test):
+    return test.startswith(("tests/kubernetes/", "tests/regressions/test_pods_"))
 
 
 def pytest_runtest_setup(item):
     if item.get_closest_marker("real") and not sealed.is_sealed():
         sealed.unavailable("real daemons run only in Linux namespaces, which cannot be made here")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _interruptible():
+    """A run that a script put in the background ignores Ctrl-C, and its commands would too."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session", autouse=True)

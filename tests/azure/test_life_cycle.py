@@ -14,6 +14,7 @@ from tests.azure.fake import by_hand
 from tests.azure.fake.access import OWNER, TOKEN
 from tests.azure.fake.subscription import FakeAzure
 from tests.azure.world import only_this_fake, vm
+from tests.support import light_ray
 from tests.support.cloud_machines import lab_machines
 from tests.support.driver import Driver
 from tests.support.fake_http import FakeServer
@@ -21,8 +22,6 @@ from tests.support.jobs import HeldActor
 from tests.support.wheels import wheel_folder
 
 pytestmark = pytest.mark.real
-
-_LIGHT = "--object-store-memory=100000000"
 
 
 def tell_where_its_identity_is(azure, made):
@@ -59,8 +58,7 @@ def site(lab, tmp_path_factory):
             "setup_commands": [],
             "head_setup_commands": [],
             "worker_setup_commands": [],
-            "head_start_ray_commands": [f"ray start --head --include-dashboard=false {_LIGHT}"],
-            "worker_start_ray_commands": [f"ray start --address=$RAY_HEAD_IP:6379 {_LIGHT}"],
+            **light_ray.COMMANDS,
         }
         driver, found = Driver(tmp_path_factory.mktemp("laptop"), document), azure.contents()
         driver.up()

@@ -5,14 +5,13 @@ from types import SimpleNamespace
 import pytest
 
 from tests.lab.docker import RAY_RUN_OPTIONS, ray_image
+from tests.support import light_ray
 from tests.support.driver import Driver
 from tests.support.jobs import HeldActor
 from tests.support.terminal import TerminalRun
 from tests.support.wheels import wheel_folder
 
 pytestmark = pytest.mark.real
-
-LIGHT = "--object-store-memory=100000000"
 
 
 def version(number):
@@ -49,8 +48,7 @@ def site(lab, add_shared_engine, registry, tmp_path_factory):
             "file_mounts": {"~/project": "~/project", "/etc/code": "~/project/code"},
             "initialization_commands": ["docker --version > ~/initialized"],
             "setup_commands": ["cat /version >> ~/project/setups"],
-            "head_start_ray_commands": [f"ray start --head {LIGHT} --include-dashboard=false"],
-            "worker_start_ray_commands": [f"ray start --address=$RAY_HEAD_IP:6379 {LIGHT}"],
+            **light_ray.COMMANDS,
         },
     )
     driver.up()

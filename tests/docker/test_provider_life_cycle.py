@@ -6,6 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from tests.lab.docker import RAY_RUN_OPTIONS, ray_image
+from tests.support import light_ray
 from tests.support.driver import Driver
 from tests.support.jobs import HeldActor
 from tests.support.terminal import TerminalRun
@@ -40,8 +41,7 @@ def site(add_shared_engine, tmp_path_factory):
             "file_mounts": {"~/notes": "~/notes"},
             "initialization_commands": ["sudo apt-get install docker.io"],
             "setup_commands": ["cp ~/notes ~/set-up"],
-            "head_start_ray_commands": ["ray start --head --include-dashboard=false"],
-            "worker_start_ray_commands": ["ray start --address=$RAY_HEAD_IP:6379"],
+            **light_ray.COMMANDS,
         },
     )
     (driver.home / "notes").write_text("mounted")

@@ -5,6 +5,7 @@ import subprocess
 import pytest
 
 from tests.lab.docker import RAY_RUN_OPTIONS, ray_image
+from tests.support import light_ray
 from tests.support.driver import Driver
 from tests.support.jobs import HeldActor
 from tests.support.waiting import eventually
@@ -13,7 +14,7 @@ from tests.support.wheels import wheel_folder
 pytestmark = pytest.mark.real
 
 AUTOSCALER = "autoscaler/_private/monitor.py"
-LIGHT = "--num-cpus=0 --object-store-memory=80000000"
+SLOT = """--resources='{"slot": 1}'"""
 
 
 def test_up_takes_over_rays_containers_while_a_job_runs(lab, add_engine, tmp_path):
@@ -33,11 +34,11 @@ def test_up_takes_over_rays_containers_while_a_job_runs(lab, add_engine, tmp_pat
             "auth": lab.auth(),
             "docker": {**block, "run_options": RAY_RUN_OPTIONS},
             "head_start_ray_commands": [
-                f"RAY_enable_autoscaler_v2=0 AUTOSCALER_UPDATE_INTERVAL_S=1 ray start {LIGHT} "
-                "--head --include-dashboard=false --autoscaling-config=~/ray_bootstrap_config.yaml"
+                f"RAY_enable_autoscaler_v2=0 AUTOSCALER_UPDATE_INTERVAL_S=1 {light_ray.HEAD} "
+                "--num-cpus=0 --autoscaling-config=~/ray_bootstrap_config.yaml"
             ],
             "worker_start_ray_commands": [
-                f"""ray start --address=$RAY_HEAD_IP:6379 {LIGHT} --resources='{{"slot": 1}}'"""
+                f"{light_ray.START} --address=$RAY_HEAD_IP:6379 --num-cpus=0 {SLOT}"
             ],
         },
     )

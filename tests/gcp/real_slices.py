@@ -6,10 +6,10 @@ from contextlib import contextmanager
 
 from tests.gcp.fake.project import FakeGcp
 from tests.gcp.world import HEAD_RESOURCE, tpu, vm
+from tests.support import light_ray
 from tests.support.driver import Driver
 from tests.support.fake_http import FakeServer
 
-_LIGHT = "--object-store-memory=100000000"
 _REPORT = """
     import json
     import ray
@@ -71,8 +71,7 @@ def slice_cluster(lab, home, make_machine, *, min_workers, **keys):
             "setup_commands": [],
             "head_setup_commands": [],
             "worker_setup_commands": ["if test -e slow; then touch setting-up; sleep 600; fi"],
-            "head_start_ray_commands": [f"ray start --head --include-dashboard=false {_LIGHT}"],
-            "worker_start_ray_commands": [f"ray start --address=$RAY_HEAD_IP:6379 {_LIGHT}"],
+            **light_ray.COMMANDS,
             **keys,
         }
         driver = Driver(home, document)

@@ -82,6 +82,7 @@ def install(tmp_path):
         def run(program, *arguments):
             # Nothing of the checkout is on the PATH, and the environment is not activated.
             variables = {"HOME": str(home), "PATH": os.defpath, "RAY_USAGE_STATS_ENABLED": "0"}
+            variables["TMPDIR"] = str(home)
             command = [environment.program(program), *arguments]
             done = subprocess.run(
                 command, cwd=home, env=variables, capture_output=True, text=True, timeout=280
@@ -89,7 +90,7 @@ def install(tmp_path):
             assert done.returncode == 0, done.stdout + done.stderr
             return done.stdout
 
-        run.packages = environment.packages()
+        run.packages, run.home = environment.packages(), home
         return run
 
     return install
@@ -142,5 +143,8 @@ def check_demo(run):
     before = processes()
     said = run("moorage", "demo")
     assert "There are 78,498 primes below 1,000,000, counted on 2 workers." in said
-    assert set(re.findall(r"worker (\d) +removed", said)) == {"1", "2"}, said
+    life = said.partition("Removing the cluster")[0]
+    for step in ("launching", "ready", "removed"):
+        assert set(re.findall(rf"worker (\d) +{step}", life)) == {"1", "2"}, said
     assert processes() - before == set()
+    assert list(run.home.iterdir()) == []

@@ -11,6 +11,7 @@ import pytest
 
 from tests.kubernetes.world import pod
 from tests.lab.kubernetes import Namespace
+from tests.support import light_ray
 from tests.support.driver import Driver
 from tests.support.jobs import HeldActor
 from tests.support.terminal import TerminalRun
@@ -56,7 +57,7 @@ def site(kubernetes, tmp_path_factory):
         "file_mounts": {f"~/{ODD}": f"~/{ODD}"},
         "setup_commands": ["cat ~/it*/*.txt > ~/seen"],
         "head_start_ray_commands": ["ray start --head"],
-        "worker_start_ray_commands": ["ray start --address=$RAY_HEAD_IP:6379"],
+        "worker_start_ray_commands": [f"{light_ray.PLAIN} ray start --address=$RAY_HEAD_IP:6379"],
     }
     with Namespace(kubernetes.plane) as namespace:
         (home / ".kube").mkdir()

@@ -1,6 +1,7 @@
 """The lab as pytest fixtures. Tests that use them are marked `real`."""
 
 from contextlib import ExitStack, contextmanager
+from types import SimpleNamespace
 
 import pytest
 
@@ -60,10 +61,24 @@ def registry(lab):
 
 
 @pytest.fixture(scope="session")
-def kubernetes(lab):
-    """The run's one `Kubernetes`. Tests keep apart by working in namespaces of their own."""
-    with _maker(Kubernetes, lab) as add:
-        yield add()
+def _running(lab):
+    with ExitStack() as stack:
+        yield SimpleNamespace(kubernetes=None, stack=stack)
+
+
+@pytest.fixture(scope="module")
+def kubernetes(lab, _running, request):
+    """The run's one `Kubernetes`. Tests keep apart by working in namespaces of their own.
+
+    It is stopped after the last file that uses it, since even idle it takes a tenth of a core.
+    """
+    if _running.kubernetes is None:
+        _running.kubernetes = _running.stack.enter_context(_maker(Kubernetes, lab))()
+    yield _running.kubernetes
+    users = [item.path for item in request.session.items if "kubernetes" in item.fixturenames]
+    if request.path in users[-1:]:
+        _running.kubernetes = None
+        _running.stack.close()
 
 
 @contextmanager

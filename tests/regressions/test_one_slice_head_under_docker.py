@@ -8,10 +8,10 @@ import pytest
 from moorage.plugin import hookimpl
 from tests.docker.rig import Rig
 from tests.lab.docker import RAY_RUN_OPTIONS, ray_image
+from tests.support import light_ray
 
 pytestmark = pytest.mark.real
 
-LIGHT = "--num-cpus=0 --object-store-memory=100000000"
 TOTALS = "import json, ray; ray.init('auto'); print(json.dumps(ray.cluster_resources()))"
 
 
@@ -35,8 +35,8 @@ def test_real_ray_counts_one_head_resource_for_a_node_of_several_hosts(lab, add_
             "run_options": RAY_RUN_OPTIONS,
             "pull_before_run": False,
         },
-        "head_start_ray_commands": [f"ray start --head {LIGHT} --include-dashboard=false"],
-        "worker_start_ray_commands": [f"ray start --address=$RAY_HEAD_IP:6379 {LIGHT}"],
+        "head_start_ray_commands": [f"{light_ray.HEAD} --num-cpus=0"],
+        "worker_start_ray_commands": [f"{light_ray.WORKER} --num-cpus=0"],
     }
     head = Rig(lab, [first.host], head=True, **file).set_up()
     Rig(lab, [engine.host for engine in others], **file).set_up().close()

@@ -14,11 +14,11 @@ from moorage._sync.tree import Tree
 from tests.kubernetes.world import pod, pod_world
 from tests.lab.images import ray_image
 from tests.lab.kubernetes import Namespace
+from tests.support import light_ray
 from tests.support.sealed import unavailable
 
 pytestmark = pytest.mark.real
 
-LIGHT = "--object-store-memory=100000000"
 EIGHT_GPUS = """
 int nvmlInitWithFlags(unsigned flags) { return 0; }
 int nvmlShutdown(void) { return 0; }
@@ -69,8 +69,7 @@ def test_where_ray_detects_eight_gpus_pods_advertise_what_they_were_granted(worl
             "one": {"node_config": gpu_pod(limits=one_gpu)},
         },
         auth_mode="disabled",
-        head_start_ray_commands=[f"ray start --head --include-dashboard=false {LIGHT}"],
-        worker_start_ray_commands=[f"ray start --address=$RAY_HEAD_IP:6379 {LIGHT}"],
+        **light_ray.COMMANDS,
     )
     head, none, one = world.launch("head", "none", "one")
     link = HeadLink(head.hosts[0].internal_ip)
@@ -81,8 +80,10 @@ def test_where_ray_detects_eight_gpus_pods_advertise_what_they_were_granted(worl
         return target.shell.check(target.command(script, link), "run it", timeout_s=120).decode()
 
     NodeSetup(shop, head).run(EVERYTHING)
-    by_hand = f"ray start --address={head.hosts[0].internal_ip}:6379 --block {LIGHT}"
-    control = gpu_pod(command=by_hand.split(), env=[{"name": "RAY_AUTH_MODE", "value": "disabled"}])
+    by_hand = f"{light_ray.START} --address={head.hosts[0].internal_ip}:6379 --block"
+    control = gpu_pod(
+        command=["bash", "-c", by_hand], env=[{"name": "RAY_AUTH_MODE", "value": "disabled"}]
+    )
     world.namespace.create("pods", "control", spec=control["spec"])
     for node in (none, one):
         NodeSetup(shop, node).run(EVERYTHING)

@@ -4,13 +4,12 @@ import pytest
 
 from moorage._ssh.keys import new_key_pair
 from tests.lab.network import BACK
+from tests.support import light_ray
 from tests.support.driver import Driver
 from tests.support.waiting import eventually
 from tests.support.wheels import wheel_folder
 
 pytestmark = pytest.mark.real
-
-LIGHT = "--object-store-memory=100000000 --num-cpus=0"
 
 
 def cluster(lab, home, head, *workers, **keys):
@@ -19,8 +18,8 @@ def cluster(lab, home, head, *workers, **keys):
         "provider": provider,
         "auth": lab.auth(),
         "controller_wheels": str(wheel_folder()),
-        "head_start_ray_commands": [f"ray start --head --include-dashboard=false {LIGHT}"],
-        "worker_start_ray_commands": [f"ray start --address=$RAY_HEAD_IP:$RAY_HEAD_PORT {LIGHT}"],
+        "head_start_ray_commands": [f"{light_ray.HEAD} --num-cpus=0"],
+        "worker_start_ray_commands": [f"{light_ray.WORKER} --num-cpus=0"],
     }
     return Driver(home, {"cluster_name": "hard", **document, **keys})
 
@@ -70,7 +69,7 @@ def test_behind_a_bastion_files_follow_the_head_and_a_detached_job_stops_the_clu
     (tmp_path / "code" / "version").write_text("1")
     # Hidden in a script, the flag cannot be countered, so the file that it names must be harmless.
     (tmp_path / "code" / "start.sh").write_text(
-        f"ray stop; ray start --head --port 6400 --include-dashboard=false {LIGHT} "
+        f"ray stop; {light_ray.HEAD} --port 6400 --num-cpus=0 "
         "--autoscaling-config=~/ray_bootstrap_config.yaml"
     )
     driver = cluster(

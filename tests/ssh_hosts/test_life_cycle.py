@@ -12,6 +12,7 @@ import pytest
 
 import moorage
 from moorage._launcher import controller_host
+from tests.support import light_ray
 from tests.support.driver import Driver
 from tests.support.jobs import HeldActor
 from tests.support.terminal import TerminalRun
@@ -69,7 +70,7 @@ def site(lab, tmp_path_factory):
                 f"ulimit -n 4096; ray start --head --port=6380 {LIGHT} "
                 "--autoscaling-config=~/ray_bootstrap_config.yaml",
             ],
-            "worker_start_ray_commands": [f"ray start --address=$RAY_HEAD_IP:6380 {LIGHT}"],
+            "worker_start_ray_commands": [f"{light_ray.START} --address=$RAY_HEAD_IP:6380"],
         },
     )
     yield SimpleNamespace(driver=driver, head=head, workers=workers, hosts=hosts)

@@ -4,6 +4,7 @@ import subprocess
 
 import pytest
 
+from tests.support import light_ray
 from tests.support.driver import Driver
 from tests.support.waiting import eventually
 from tests.support.wheels import wheel_folder
@@ -54,11 +55,11 @@ class RayCluster:
                 "max_workers": 1 + v2,
                 "head_start_ray_commands": [
                     f"RAY_enable_autoscaler_v2={v2:d} AUTOSCALER_UPDATE_INTERVAL_S=1"
-                    f" ray start --head {SMALL} --include-dashboard=false"
+                    f" {light_ray.PLAIN} ray start --head {SMALL} --include-dashboard=false"
                     " --autoscaling-config=~/ray_bootstrap_config.yaml"
                 ],
                 "worker_start_ray_commands": [
-                    f"ray start --address=$RAY_HEAD_IP:6379 {SMALL}"
+                    f"{light_ray.PLAIN} ray start --address=$RAY_HEAD_IP:6379 {SMALL}"
                     """ --resources='{"worker": 1}'"""
                 ],
             },
