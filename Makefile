@@ -1,6 +1,6 @@
 # Each target runs the tox environment of its name. Pass options on with ARGS="-k down".
 PYTHON ?= python3
-TARGETS := demo test quick installs pythons rays lint type package benchmark pin
+TARGETS := demo test thorough quick installs pythons rays lint type package benchmark pin
 
 .PHONY: $(TARGETS)
 $(TARGETS): .venv/ready

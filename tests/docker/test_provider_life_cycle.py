@@ -12,7 +12,7 @@ from tests.support.jobs import HeldActor
 from tests.support.terminal import TerminalRun
 from tests.support.wheels import wheel_folder
 
-pytestmark = pytest.mark.real
+pytestmark = [pytest.mark.real, pytest.mark.thorough]
 
 MEMORY = 1_500_000_000
 _RESOURCES = """

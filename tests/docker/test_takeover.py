@@ -11,7 +11,7 @@ from tests.support.jobs import HeldActor
 from tests.support.waiting import eventually
 from tests.support.wheels import wheel_folder
 
-pytestmark = pytest.mark.real
+pytestmark = [pytest.mark.real, pytest.mark.thorough]
 
 AUTOSCALER = "autoscaler/_private/monitor.py"
 SLOT = """--resources='{"slot": 1}'"""

@@ -10,6 +10,7 @@ from pathlib import Path
 import psutil
 import yaml
 
+from tests.support import light_ray
 from tests.support.waiting import eventually
 
 MOORAGE = str(Path(sys.executable).with_name("moorage"))
@@ -21,7 +22,7 @@ class User:
     def __init__(self, folder, name, workers, **settings):
         self.folder = folder
         self.file = folder / "cluster.yaml"
-        self.env = {**os.environ, "MOORAGE_STATE_DIR": str(folder / "state")}
+        self.env = {**os.environ, **light_ray.VARIABLES, "MOORAGE_STATE_DIR": str(folder / "state")}
         self.document = {
             "cluster_name": name,
             "provider": {"type": "process"},

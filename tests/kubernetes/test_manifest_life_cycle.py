@@ -8,7 +8,7 @@ import yaml
 from tests.kubernetes.world import pod
 from tests.support.driver import Driver
 
-pytestmark = pytest.mark.real
+pytestmark = [pytest.mark.real, pytest.mark.thorough]
 
 SETTINGS = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "settings"}}
 LIGHT = {"object-store-memory": "100000000"}

@@ -23,6 +23,7 @@ import pytest
 
 from moorage.plugin import NodeState
 from tests.process.machine import Cluster, agent, lives
+from tests.support import light_ray
 from tests.support.sealed import unavailable
 from tests.support.waiting import eventually
 
@@ -71,7 +72,7 @@ def start_foreign_ray(stack):
     folder = stack.enter_context(tempfile.TemporaryDirectory(dir="/tmp"))
     process = subprocess.Popen(
         ["ray", "start", "--head", "--block", "--include-dashboard=false", "--num-cpus=0"],
-        env=os.environ | {"RAY_TMPDIR": folder, "RAY_AUTH_MODE": "disabled"},
+        env=os.environ | light_ray.VARIABLES | {"RAY_TMPDIR": folder, "RAY_AUTH_MODE": "disabled"},
         stdout=subprocess.DEVNULL,
         start_new_session=True,
     )
@@ -101,8 +102,10 @@ def world(tmp_path_factory):
         stack.callback(second.clean_up)
         heads = first.create("head"), second.create("head", resources={"GPU": 8})
         worker = first.create("slice", hosts=2, resources={"TPU": 4})
+        # One at a time: a raylet gives up if its agent takes 15 s to start, as on a busy machine.
+        first.start_ray(heads[0], 0, None)
+        second.start_ray(heads[1], 0, USERS_HEAD)
         with ThreadPoolExecutor() as pool:
-            list(pool.map(Cluster.start_ray, (first, second), heads, (0, 0), (None, USERS_HEAD)))
             port = first.head_port(heads[0])
             commands = enumerate((None, USERS_WORKER))
             list(pool.map(lambda pair: first.start_ray(worker, *pair, port), commands))

@@ -58,6 +58,7 @@ def test_a_failed_head_shows_its_log_and_can_be_entered(lab, add_host, tmp_path)
     assert driver.status()["nodes"] == []
 
 
+@pytest.mark.thorough
 def test_behind_a_bastion_files_follow_the_head_and_a_detached_job_stops_the_cluster(
     lab, add_host, tmp_path
 ):

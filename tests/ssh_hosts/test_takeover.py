@@ -98,7 +98,9 @@ def phases(driver):
 
 
 @pytest.mark.parametrize(
-    ("v2", "auth_mode"), [(False, "disabled"), (True, "token")], ids=["v1", "v2"]
+    ("v2", "auth_mode"),
+    [pytest.param(False, "disabled", marks=pytest.mark.thorough), (True, "token")],
+    ids=["v1", "v2"],
 )
 def test_up_takes_over_while_a_job_runs(lab, add_host, tmp_path, v2, auth_mode):
     cluster = RayCluster(lab, add_host, tmp_path, v2=v2, auth_mode=auth_mode)

@@ -9,15 +9,21 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
-# Lab hosts, containers and pods all mount this environment.
-_HIDING = Path(sys.prefix, "share", "ray-without-extras")
-with suppress(OSError):
-    _HIDING.mkdir(parents=True, exist_ok=True)
-    for name in ("aiohttp", "grpc"):
-        if not (module := _HIDING / f"{name}.py").exists():
-            module.write_text(f"raise ModuleNotFoundError('No module named {name}', name='{name}')")
 
-PLAIN = f"PYTHONPATH={shlex.quote(str(_HIDING))}"
+def _hiding(*names):
+    """Return a PYTHONPATH. It is in the environment that lab hosts, containers and pods mount."""
+    folder = Path(sys.prefix, "share", "-".join(["without", *names]))
+    with suppress(OSError):
+        folder.mkdir(parents=True, exist_ok=True)
+        for name in names:
+            if not (module := folder / f"{name}.py").exists():
+                module.write_text(f"raise ModuleNotFoundError('{name} is hidden', name='{name}')")
+    return str(folder)
+
+
+VARIABLES = {"PYTHONPATH": _hiding("aiohttp")}
+"""For the process provider, whose controller shares Ray's environment and needs gRPC."""
+PLAIN = f"PYTHONPATH={shlex.quote(_hiding('aiohttp', 'grpc'))}"
 START = f"{PLAIN} ray start --object-store-memory=100000000 --include-log-monitor=false"
 HEAD = f"{START} --head --include-dashboard=false"
 WORKER = f"{START} --address=$RAY_HEAD_IP:$RAY_HEAD_PORT"
