@@ -68,8 +68,8 @@ def test_commands_and_the_controller_run_in_the_container(site):
     session = TerminalRun(driver, "attach")
     session.type("echo $(id -un)-$RAY_HEAD_PORT\n")
     session.expect("ray-6379")
-    session.resize(31, 97)
-    session.type("until [ \"$(stty size)\" = '31 97' ]; do sleep .1; done; exit 5\n")
+    session.expect_shell_to_follow_resizing()
+    session.type("exit 5\n")
     assert session.finish() == 5
 
     driver.run("rsync-up", "project/code", "~/copy")

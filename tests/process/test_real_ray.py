@@ -70,9 +70,10 @@ def add_outside_address(stack):
 
 def start_foreign_ray(stack):
     folder = stack.enter_context(tempfile.TemporaryDirectory(dir="/tmp"))
+    path = os.pathsep.join([light_ray.VARIABLES["PYTHONPATH"], os.environ["PYTHONPATH"]])
     process = subprocess.Popen(
         ["ray", "start", "--head", "--block", "--include-dashboard=false", "--num-cpus=0"],
-        env=os.environ | light_ray.VARIABLES | {"RAY_TMPDIR": folder, "RAY_AUTH_MODE": "disabled"},
+        env=os.environ | {"PYTHONPATH": path, "RAY_TMPDIR": folder, "RAY_AUTH_MODE": "disabled"},
         stdout=subprocess.DEVNULL,
         start_new_session=True,
     )

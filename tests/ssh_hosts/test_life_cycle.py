@@ -170,9 +170,7 @@ def test_attach_gives_a_terminal_that_follows_resizing(site):
     session = TerminalRun(site.driver, "attach")
     session.type("echo $(hostname)-$RAY_HEAD_PORT\n")
     session.expect(f"{site.head.name}-6380")
-    session.resize(31, 97)
-    session.type("until [ \"$(stty size)\" = '31 97' ]; do sleep .1; done; echo re$((1+1))\n")
-    session.expect("re2")
+    session.expect_shell_to_follow_resizing()
     session.type("exit 5\n")
     assert session.finish() == 5
 

@@ -44,6 +44,18 @@ class TerminalRun:
         self._unread = self._unread[found.end() :]
         return found
 
+    def expect_shell_to_follow_resizing(self):
+        """Drag the window wider until the shell at the other end has its size.
+
+        One change is not enough: `docker exec` misses any that comes while it sends the first size.
+        """
+        for columns in range(90, 110):
+            self.resize(31, columns)
+            self.type("sleep .3; echo size=$(stty size).\n")
+            if self.expect(r"size=(\d+ \d+)\.")[1] == f"31 {columns}":
+                return
+        raise AssertionError("the shell's terminal did not follow the window")
+
     def finish(self):
         try:
             return self.process.wait(60)
