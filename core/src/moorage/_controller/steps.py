@@ -119,7 +119,10 @@ class Steps:
             self._rest(name, _RETRY_SYNC_S)
         elif ray_was_away or verb is Verb.REPAIR or self._lost_contact(name, error):
             # Nothing shows that its commands are at fault. If it stays away, a deadline ends it.
-            crew.failed(f"{verb.value}-failed", name, type_name, error)
+            if verb is Verb.REPAIR:
+                crew.failed("repair-failed", name, type_name, error)
+            else:
+                crew.failed("connection-failed", name, type_name, error)
             if ray_was_away:
                 crew.activity.repaired.discard(name)
         else:

@@ -95,8 +95,10 @@ def _send(session: Session, launch: Launch) -> None:
     write_atomically(
         _note_path(session), json.dumps({"format": _FORMAT, "time": time.time(), **note})
     )
-    verb = "resuming" if launch.resume else "creating"
-    session.events.emit("launch", f"{verb} the head", node=launch.name, zone=launch.zone)
+    message = "resuming the head" if launch.resume else "creating the head"
+    session.events.emit(
+        "launch", message, node=launch.name, node_type=launch.node_type.name, zone=launch.zone
+    )
     hooks, timeout_s = session.hooks, session.config.timeouts.start_s
     try:
         send = partial(hooks.create, launch)
