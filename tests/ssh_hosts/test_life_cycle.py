@@ -43,7 +43,8 @@ def site(lab, tmp_path_factory):
                 "worker_ips": [workers[0].address, workers[1].name],
             },
             "auth": lab.auth(),
-            "controller_wheels": str(wheel_folder()),
+            "controller_wheels": str(wheel_folder("metrics")),
+            "plugins": {"metrics": {"port": 9479}},
             "timeouts": {"heartbeat_s": 5},
             "idle_timeout_minutes": 0.05,
             "head_node_type": "head",
@@ -109,6 +110,12 @@ def test_a_worker_is_set_up_in_rays_order_with_the_clusters_own_key(site, lab):
     assert not raylet(site.workers[1])
     secret_line = lab.key.read_text().splitlines()[2]
     assert not site.head.run(f"grep -rlF -- '{secret_line}' ~ /tmp", check=False)
+
+
+def test_a_plugin_that_the_file_names_is_shipped_to_the_head_and_runs_there(site):
+    scrape = r"exec 3<>/dev/tcp/127.0.0.1/9479; printf 'GET /metrics HTTP/1.0\n\n' >&3; cat <&3"
+    ready = 'moorage_nodes{node_type="worker",phase="ready"} 1.0'
+    eventually(lambda: ready in site.head.run(scrape, check=False), "the metrics")
 
 
 def test_the_token_is_the_laptops_and_is_in_no_log_or_argument(site):
