@@ -1,8 +1,10 @@
 """Living in a namespace that others use too, on a real API server. No pod here is ever run."""
 
+import json
 from urllib.parse import parse_qs, urlsplit
 
 import pytest
+import yaml
 
 from moorage import MoorageError
 from moorage.plugin import tags
@@ -89,6 +91,26 @@ def test_a_missing_right_names_the_verb_and_the_resource(world, namespace, tmp_p
     assert refused["verb"] in said
     assert refused["objectRef"]["resource"] in said
     assert namespace.contents() == before
+
+
+def test_a_credential_plugin_logs_in_renews_and_is_quoted_when_it_fails(world, capfd):
+    kubeconfig, answer = world.folder / "kubeconfig", world.folder / "answer"
+    document, version = yaml.safe_load(kubeconfig.read_text()), "client.authentication.k8s.io/v1"
+    (user,) = document["users"]
+    status = {"token": user["user"]["token"], "expirationTimestamp": "2000-01-01T00:00:00Z"}
+    answer.write_text(
+        json.dumps({"apiVersion": version, "kind": "ExecCredential", "status": status})
+    )
+    user["user"] = {"exec": {"apiVersion": version, "command": "cat", "args": [str(answer)]}}
+    kubeconfig.write_text(json.dumps(document))
+    assert world.write(WORKER).listed() == {}
+
+    answer.unlink()
+    with pytest.raises(MoorageError, match=r"credential plugin failed.*No such file"):
+        world.listed()
+    with pytest.raises(MoorageError, match=r"credential plugin failed.*No such file"):
+        world.write(WORKER).listed()
+    assert not capfd.readouterr().err
 
 
 def test_doctor_names_the_missing_rights_and_makes_nothing(world, namespace):

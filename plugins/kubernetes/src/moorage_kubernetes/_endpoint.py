@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import logging
 import os
 import ssl
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
+from logging.handlers import BufferingHandler
 from pathlib import Path
 from typing import Any
 
@@ -36,6 +39,8 @@ def find_endpoint(context: Context) -> Endpoint:
         return _as_controller(context.prepared)
     try:
         return _as_user(context.config.provider)
+    except NoPermissionError:
+        raise
     except Exception as error:  # The loader lets the errors of YAML, files and TLS through.
         # A YAML error goes on to quote the file, which holds credentials.
         said = str(error).partition("\n")[0]
@@ -74,7 +79,8 @@ def _as_user(provider: Mapping[str, Any]) -> Endpoint:
             config_base_path=None,
             config_persister=merged.save_changes,
         )
-        loader.load_and_set(found)
+        with _logging_in():
+            loader.load_and_set(found)
         namespace = loader.current_context["context"].get("namespace")
     elif "KUBERNETES_SERVICE_HOST" in os.environ and not {"kubeconfig", "context"} & {*provider}:
         sdk.load_incluster_config(found)
@@ -94,13 +100,32 @@ def _as_user(provider: Mapping[str, Any]) -> Endpoint:
     renewing = threading.Lock()
 
     def authorization() -> str | None:
-        with renewing:
+        with renewing, _logging_in():
             return found.get_api_key_with_prefix("BearerToken", alias="authorization") or None
 
     namespace = provider.get("namespace") or namespace or "default"
     return Endpoint(
         found.host, namespace, tls, authorization, authorities, found.tls_server_name, proxy
     )
+
+
+@contextmanager
+def _logging_in() -> Iterator[None]:
+    """When a credential plugin fails, the SDK only logs it, and goes on as nobody."""
+    caught, thread = BufferingHandler(capacity=100), threading.get_ident()
+    caught.setLevel(logging.ERROR)
+    caught.addFilter(lambda record: (record.thread, record.module) == (thread, "kube_config"))
+    logging.root.addHandler(caught)
+    try:
+        yield
+    finally:
+        logging.root.removeHandler(caught)
+    if caught.buffer:
+        said = " ".join(caught.buffer[0].getMessage().split())
+        raise NoPermissionError(
+            f"The kubeconfig's credential plugin failed: {said}",
+            "Install it or log in again, until `kubectl get pods` works.",
+        )
 
 
 def _tls(authorities: str) -> ssl.SSLContext:
