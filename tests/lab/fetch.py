@@ -103,11 +103,13 @@ DOCKER = Layer(
     packages=("docker.io", "docker-registry", "busybox-static"),
     programs=("docker-registry", "busybox"),
 )
+# Without catatonit, which Debian only recommends.
+PODMAN = Layer("podman", packages=("podman", "uidmap"))
 POD_NETWORK = Layer("pod-network", packages=("containernetworking-plugins",))
 KUBERNETES = CondaPrograms(
     "kubernetes", packages=("kubernetes-server=1.34", "kubernetes-node=1.34", "etcd")
 )
-LAYERS = (SSH, DOCKER, POD_NETWORK, KUBERNETES)
+LAYERS = (SSH, DOCKER, PODMAN, POD_NETWORK, KUBERNETES)
 
 
 def _download(packages, scratch):

@@ -11,6 +11,10 @@ from moorage_docker_runner._block import Settings
 
 BAD_OPTIONS = 64
 
+# Podman refuses --init beside --pid=host, or without a package that is optional. And before it
+# removes a container, it would wait 10 s for a shell that ignores its signal.
+_OWN_OPTION = {"docker": "--init", "podman": "--stop-timeout=0"}
+
 # An env file holds lines of UTF-8, each under 64 KiB.
 _UNFIT_FOR_FILE = re.compile(r"[\r\n\ud800-\udfff]|.{15000}")
 
@@ -67,6 +71,7 @@ def run_script(
     file = "".join(f"{name}={value}\n" for name, value in everything.items() if name not in by_name)
     names = " ".join(["", *env.variables, *env.secrets, ""])
     ours = ["--env-file=/dev/stdin", *(f"--env={name}" for name in by_name), *arguments]
+    ours.append(_OWN_OPTION[settings.program])
     script = [
         "export -n MOORAGE_ENV_FILE",
         f"text={shlex.quote(settings.options)} names={shlex.quote(names)}",
@@ -75,7 +80,7 @@ def run_script(
         _READ_OPTIONS,
         _SHM_SIZE if settings.detect_shm_size else "",
         _RUNTIME.format(program=settings.program) if settings.detect_runtime else "",
-        f'printf %s "$MOORAGE_ENV_FILE" | {settings.program} run -dit --init {shlex.join(ours)} '
+        f'printf %s "$MOORAGE_ENV_FILE" | {settings.program} run -dit {shlex.join(ours)} '
         f'"${{found[@]}}" "${{options[@]}}" --name {shlex.quote(settings.name)} '
         f"{shlex.quote(settings.image)} bash",
     ]
