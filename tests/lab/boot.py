@@ -65,7 +65,10 @@ def build_files(plan):
     os.chmod("/etc/lab_host_key", 0o600)
     mount(names, "/etc/hosts", flags=BIND)
     for program in plan["without"]:
-        Path(program).unlink(missing_ok=True)
+        try:
+            Path(program).unlink(missing_ok=True)
+        except PermissionError:  # In a user namespace, the folder is still another user's.
+            mount("/dev/null", program, flags=BIND)
 
     for folder in filter(os.path.isdir, _EMPTIED):
         mount("tmpfs", folder, "tmpfs", options="mode=1777" if "shm" in folder else "mode=755")
