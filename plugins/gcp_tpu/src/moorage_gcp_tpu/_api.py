@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import functools
 import json
+import logging
 import threading
 import time
+import warnings
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -36,6 +38,7 @@ class Api:
     """Nothing is imported or looked up before the first request."""
 
     def __init__(self, context: Context) -> None:
+        _hush_sdk()
         self._settings = context.config.provider
         self._project = self._settings.get("project_id") or context.prepared.get("project_id")
         self._budgets = {api: Budget(api) for api in APIS}
@@ -146,6 +149,14 @@ class Api:
             return None
         root = setting[api].rstrip("/")
         return f"{root.removesuffix('/compute/v1')}/compute/v1/" if api == "compute" else f"{root}/"
+
+
+@functools.cache
+def _hush_sdk() -> None:
+    """On every command it would warn of its own timeouts, and of Python 3.10's age."""
+    warnings.filterwarnings("ignore", category=FutureWarning, module=r"google\.")
+    for name in ("google.auth", "google_auth_httplib2"):
+        logging.getLogger(name).setLevel(logging.ERROR)
 
 
 @functools.lru_cache(maxsize=64)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import logging
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -36,9 +35,6 @@ def identify(setting: Mapping[str, Any] | None) -> Identity:
     import google.oauth2.credentials
     import google.oauth2.service_account
 
-    # Their warnings would reach the terminal, though they are about the SDK's own workings.
-    for name in ("google.auth", "google_auth_httplib2"):
-        logging.getLogger(name).setLevel(logging.ERROR)
     sdk: Any = google  # Only part of it has types.
     if not setting:
         try:
