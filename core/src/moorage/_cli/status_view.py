@@ -7,6 +7,7 @@ import time
 from collections.abc import Iterable, Iterator
 
 from rich.console import Console, Group, RenderableType
+from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
@@ -104,7 +105,8 @@ def _section(title: str, lines: Iterable[str]) -> Iterator[RenderableType]:
     for number, text in enumerate(lines):
         if number == 0:
             yield Text(f"\n{title}", "bold")
-        yield Text("  " + plain(text).replace("\n", "\n    "))
+        for position, line in enumerate(plain(text).split("\n")):
+            yield Padding.indent(Text(line), 4 if position else 2)
 
 
 def _first_line(text: str) -> str:
