@@ -116,6 +116,7 @@ _HOLDERS = st.sampled_from(
 _CATALOG = catalog_of(CLOUD, BOX)
 
 
+@pytest.mark.slow
 @settings(max_examples=200, deadline=None, database=None)
 @given(st.lists(st.tuples(_HOLDERS, _KEYS, _VALUES), max_size=3))
 def test_any_document_is_loaded_or_refused_and_never_changed(edits):

@@ -2,6 +2,7 @@
 
 import os
 
+import pytest
 from hypothesis import HealthCheck, given, seed, settings
 from hypothesis import strategies as st
 
@@ -28,6 +29,7 @@ schedules = st.builds(
 )
 
 
+@pytest.mark.slow
 @seed(int(SEED or 0))
 @settings(
     max_examples=int(COUNT), database=None, deadline=None, suppress_health_check=list(HealthCheck)

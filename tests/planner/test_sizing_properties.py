@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import cache
 from unittest import mock
 
+import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
@@ -23,6 +24,8 @@ from tests.planner.sizing_cases import (
     plan,
     want,
 )
+
+pytestmark = pytest.mark.slow
 
 quick = settings(max_examples=60, deadline=None, derandomize=True, database=None)
 one_of = st.sampled_from

@@ -46,6 +46,7 @@ def test_a_release_runs_apart_from_the_users_python_settings(laptop, head):
     assert (len(head.commands), head.said) == (1, [])
 
 
+@pytest.mark.slow
 def test_older_releases_run_until_they_are_pruned(laptop, head):
     prune(Shell(head), head.root, [])
     first, second = (head.install(tide(laptop, f"LEVEL = {level}")) for level in (1, 2))
@@ -60,6 +61,7 @@ def test_older_releases_run_until_they_are_pruned(laptop, head):
     assert head.layers("releases") == head.layers("dependencies") == []
 
 
+@pytest.mark.slow
 def test_a_damaged_installation_is_built_again_even_by_two_at_once(laptop, head):
     release = tide(laptop)
     executable = head.install(release)
